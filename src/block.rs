@@ -1,0 +1,231 @@
+//! The memory of one object: padding, then the prefix with its counts, then the value.
+//!
+//! Handles point at the value, and the prefix is always just before it. So finding the counts
+//! takes neither the value's alignment nor a live value, sized or not.
+
+use std::alloc::Layout;
+use std::ptr::NonNull;
+
+use crate::count::{Counts, Last};
+use crate::heap::{self, Class};
+
+#[repr(C)]
+struct Prefix {
+    counts: Counts,
+}
+
+/// The layout of a dead value, kept where the value was for the `Weak` that frees the block.
+#[derive(Clone, Copy)]
+struct SavedLayout(u64);
+
+const ALIGN: usize = 8;
+
+/// The size and alignment of a block, and the offset of the value in it.
+#[derive(Clone, Copy)]
+struct Shape {
+    size: usize,
+    align: usize,
+    offset: usize,
+}
+
+impl Shape {
+    /// Nothing here wraps: a value is at most `isize::MAX` bytes, aligned to at most 2^29.
+    #[inline(always)]
+    fn of(value: Layout) -> Self {
+        let align = value.align().max(ALIGN);
+        let round_up = |size: usize| (size + align - 1) & !(align - 1);
+        let offset = round_up(size_of::<Prefix>());
+        let size = round_up(offset + value.size().max(size_of::<SavedLayout>()));
+        Self {
+            size,
+            align,
+            offset,
+        }
+    }
+
+    /// # Safety
+    ///
+    /// A block of this shape has been allocated.
+    #[inline(always)]
+    unsafe fn layout(self) -> Layout {
+        // SAFETY: `Head::allocate` checked the same size and alignment.
+        unsafe { Layout::from_size_align_unchecked(self.size, self.align) }
+    }
+}
+
+/// Refuses a length whose object would not fit in the address space.
+#[cold]
+#[track_caller]
+pub(crate) fn too_large() -> ! {
+    panic!("capacity overflow: the object would be larger than isize::MAX bytes")
+}
+
+/// The address of an object's prefix, whatever its type. It holds no count.
+///
+/// It is `pub` because a hidden method of `Object` returns it; users cannot name it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Head(NonNull<Prefix>);
+
+impl Head {
+    /// Allocates a block with these counts, and room for a value that the caller writes.
+    #[inline(always)]
+    pub(crate) fn allocate(value: Layout, counts: Counts, zeroed: bool) -> Self {
+        let shape = Shape::of(value);
+        let Ok(layout) = Layout::from_size_align(shape.size, shape.align) else {
+            too_large()
+        };
+        // SAFETY: a shape is not empty and is a multiple of its alignment, and it has room for
+        // an aligned prefix before `offset`.
+        unsafe {
+            let head = Self::of(heap::alloc(layout, zeroed).add(shape.offset));
+            head.0.write(Prefix { counts });
+            head
+        }
+    }
+
+    /// # Safety
+    ///
+    /// `value` is the value address of an allocated block, derived from [`Head::value`].
+    #[inline(always)]
+    pub(crate) unsafe fn of<T: ?Sized>(value: NonNull<T>) -> Self {
+        // SAFETY: the prefix ends where the value starts.
+        Self(unsafe { value.cast::<Prefix>().sub(1) })
+    }
+
+    #[inline(always)]
+    pub(crate) fn as_ptr(self) -> *mut () {
+        self.0.as_ptr().cast()
+    }
+
+    /// # Safety
+    ///
+    /// `pointer` came from [`Head::as_ptr`].
+    #[inline(always)]
+    pub(crate) unsafe fn from_ptr(pointer: *mut ()) -> Self {
+        // SAFETY: it was not null then.
+        Self(unsafe { NonNull::new_unchecked(pointer.cast()) })
+    }
+
+    #[inline(always)]
+    pub(crate) fn value(self) -> NonNull<u8> {
+        // SAFETY: an offset from an address in a block cannot wrap to zero.
+        unsafe { NonNull::new_unchecked(self.0.as_ptr().wrapping_add(1).cast()) }
+    }
+
+    /// # Safety
+    ///
+    /// The block stays allocated for as long as the result is used.
+    #[inline(always)]
+    pub(crate) unsafe fn counts<'a>(self) -> &'a Counts {
+        // SAFETY: the caller's duty. Only the counts are borrowed, never the value.
+        unsafe { &(*self.0.as_ptr()).counts }
+    }
+
+    /// Lets go of the memory once the value has been dropped or moved out.
+    ///
+    /// # Safety
+    ///
+    /// The caller was told `last`, and `value` is the layout that the block was made for.
+    #[inline(always)]
+    pub(crate) unsafe fn vacate(self, value: Layout, last: Last) {
+        // SAFETY: `last` says whether the caller has the memory or one weak hold on it.
+        unsafe {
+            match last {
+                Last::Owner => self.free(value),
+                Last::WithWeaks => self.leave_to_weaks(value),
+            }
+        }
+    }
+
+    /// # Safety
+    ///
+    /// As for [`Head::vacate`] with [`Last::WithWeaks`].
+    #[inline(never)]
+    unsafe fn leave_to_weaks(self, value: Layout) {
+        // SAFETY: the value is gone, and the caller has a weak hold to give up.
+        unsafe {
+            self.save_layout(value);
+            self.release_weak();
+        }
+    }
+
+    /// # Safety
+    ///
+    /// The block was made for `value`, has no value in it, and no other thread writes there.
+    #[inline]
+    pub(crate) unsafe fn save_layout(self, value: Layout) {
+        // A size that could be allocated leaves six bits to spare.
+        let saved = SavedLayout((value.size() as u64) << 6 | u64::from(value.align().ilog2()));
+        // SAFETY: every shape has aligned room for it at the value's address.
+        unsafe { self.value().cast().write(saved) };
+    }
+
+    /// # Safety
+    ///
+    /// The caller gives up a weak hold.
+    #[inline]
+    pub(crate) unsafe fn release_weak(self) {
+        // SAFETY: the hold keeps the block up to the decrement. The last hold outlasts the
+        // value, so the layout has been saved.
+        unsafe {
+            if self.counts().release_weak() {
+                self.free_vacated();
+            }
+        }
+    }
+
+    /// # Safety
+    ///
+    /// The caller has the memory, and the layout has been saved.
+    #[inline(never)]
+    unsafe fn free_vacated(self) {
+        // SAFETY: `save_layout` wrote a valid layout there.
+        unsafe {
+            let SavedLayout(word) = self.value().cast().read();
+            self.free(Layout::from_size_align_unchecked(
+                (word >> 6) as usize,
+                1 << (word % 64),
+            ));
+        }
+    }
+
+    /// # Safety
+    ///
+    /// The caller has the memory, which was made for `value`.
+    #[inline(always)]
+    unsafe fn free(self, value: Layout) {
+        let shape = Shape::of(value);
+        // SAFETY: the same layout gives the shape that `allocate` used.
+        unsafe { heap::free(self.value().sub(shape.offset), shape.layout()) };
+    }
+
+    /// The class of a block made for `value`, if [`Head::release_plain`] can free it.
+    #[inline(always)]
+    pub(crate) fn plain_class(value: Layout) -> Option<Class> {
+        let shape = Shape::of(value);
+        let class = Class::of(Layout::from_size_align(shape.size, shape.align).ok()?);
+        class.filter(|_| shape.offset == size_of::<Counts>())
+    }
+
+    /// Releases an object whose value needs no drop, knowing only its class.
+    ///
+    /// # Safety
+    ///
+    /// The caller gives up a strong handle to such an object, and [`Head::plain_class`] gave
+    /// `class` for its layout.
+    #[inline(always)]
+    pub(crate) unsafe fn release_plain(self, class: Class) {
+        // SAFETY: the handle keeps the block up to the decrement. A plain block starts with its
+        // prefix, and any layout that fills it leads back to its class.
+        unsafe {
+            match self.counts().release() {
+                Some(Last::Owner) => heap::free_small(self.0.cast(), class),
+                Some(Last::WithWeaks) => {
+                    let size = class.size() - size_of::<Prefix>();
+                    self.leave_to_weaks(Layout::from_size_align_unchecked(size, ALIGN));
+                }
+                None => {}
+            }
+        }
+    }
+}

@@ -1,0 +1,200 @@
+//! The word that holds an object's two counts.
+
+use crate::sync::atomic::{AtomicU64, Ordering};
+
+const STRONG: u64 = 1;
+const WEAK: u64 = 1 << 32;
+/// One strong handle and no weak one.
+const UNIQUE: u64 = STRONG;
+/// Past this either count aborts. The top bit of each half is room for racing increments.
+const LIMIT: u32 = i32::MAX as u32;
+
+/// The strong count in the low half, and the number of weak holds less one in the high half.
+///
+/// The strong handles together have one weak hold, which keeps the memory while the value is
+/// dropped. So while the object lives, the high half is the number of `Weak`s.
+pub(crate) struct Counts(AtomicU64);
+
+/// What the end of an object's last strong handle leaves its holder with.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Last {
+    /// The value and the memory.
+    Owner,
+    /// The value and one weak hold.
+    WithWeaks,
+}
+
+const fn strong(word: u64) -> u32 {
+    word as u32
+}
+
+const fn weak(word: u64) -> u32 {
+    (word >> 32) as u32
+}
+
+#[cold]
+fn overflow() -> ! {
+    // Unwinding would let the caller catch it and go on counting until the count wraps.
+    eprintln!("autorelease: a reference count went past {LIMIT}; aborting");
+    std::process::abort()
+}
+
+impl Counts {
+    /// One strong handle.
+    #[inline(always)]
+    pub(crate) fn unique() -> Self {
+        Self(AtomicU64::new(UNIQUE))
+    }
+
+    /// One weak hold, and no value yet.
+    #[inline]
+    pub(crate) fn unborn() -> Self {
+        Self(AtomicU64::new(0))
+    }
+
+    /// Turns the caller's weak hold on an unborn object into its first strong handle.
+    #[inline]
+    pub(crate) fn bring_to_life(&self) {
+        // Releases the value to the exchange in `upgrade`.
+        self.0.fetch_add(STRONG, Ordering::Release);
+    }
+
+    /// The strong count, and the number of `Weak`s if that is not zero.
+    #[inline]
+    pub(crate) fn get(&self) -> (usize, usize) {
+        let word = self.0.load(Ordering::Relaxed);
+        let weak = if strong(word) == 0 { 0 } else { weak(word) };
+        (strong(word) as usize, weak as usize)
+    }
+
+    /// Whether the caller's strong handle is the only handle of either kind.
+    #[inline(always)]
+    pub(crate) fn is_unique(&self) -> bool {
+        // Acquires from the decrements in `release` and `release_weak`. Both counts come from
+        // one load, so a handle that changes kind cannot slip between them.
+        self.0.load(Ordering::Acquire) == UNIQUE
+    }
+
+    #[inline(always)]
+    pub(crate) fn retain(&self) {
+        // Relaxed: the caller's own handle already orders it after the object's creation.
+        if strong(self.0.fetch_add(STRONG, Ordering::Relaxed)) >= LIMIT {
+            overflow();
+        }
+    }
+
+    /// Gives up a strong handle. After `None` the object may be gone.
+    #[inline(always)]
+    pub(crate) fn release(&self) -> Option<Last> {
+        if self.is_unique() {
+            return Some(Last::Owner);
+        }
+        // Releases this handle's uses to whoever finds itself last or unique.
+        let old = self.0.fetch_sub(STRONG, Ordering::Release);
+        if strong(old) != 1 {
+            return None;
+        }
+        // Acquires from the other handles' decrements. A load, as TSan does not see fences.
+        Some(match self.0.load(Ordering::Acquire) {
+            0 => Last::Owner,
+            _ => Last::WithWeaks,
+        })
+    }
+
+    /// Gives up a strong handle only if it is the last.
+    #[inline]
+    pub(crate) fn release_if_last(&self) -> Option<Last> {
+        if self.is_unique() {
+            return Some(Last::Owner);
+        }
+        let last = |word| (strong(word) == 1).then(|| word - STRONG);
+        // Acquires from the decrement in `release`.
+        let result = self
+            .0
+            .try_update(Ordering::Acquire, Ordering::Relaxed, last);
+        result.ok().map(|_| Last::WithWeaks)
+    }
+
+    #[inline]
+    pub(crate) fn retain_weak(&self) {
+        // Relaxed: as in `retain`.
+        if weak(self.0.fetch_add(WEAK, Ordering::Relaxed)) >= LIMIT {
+            overflow();
+        }
+    }
+
+    /// Gives up a weak hold, and returns whether the caller is left with the memory.
+    #[inline]
+    pub(crate) fn release_weak(&self) -> bool {
+        // Releases this hold's uses to the load below, and to `is_unique`.
+        if weak(self.0.fetch_sub(WEAK, Ordering::Release)) != 0 {
+            return false;
+        }
+        self.0.load(Ordering::Acquire);
+        true
+    }
+
+    /// Adds a strong handle unless there is none.
+    #[inline]
+    pub(crate) fn upgrade(&self) -> bool {
+        let add = |word| match strong(word) {
+            0 => None,
+            LIMIT.. => overflow(),
+            _ => Some(word + STRONG),
+        };
+        // Acquires the value from `bring_to_life`.
+        let result = self.0.try_update(Ordering::Acquire, Ordering::Relaxed, add);
+        result.is_ok()
+    }
+}
+
+#[cfg(all(test, not(autorelease_loom), unix))]
+mod tests {
+    use std::os::unix::process::ExitStatusExt;
+    use std::process::Command;
+
+    use super::*;
+    use crate::Retained;
+    use crate::block::Head;
+
+    const PATH: &str = "AUTORELEASE_TEST_OVERFLOW";
+
+    /// Runs itself in a child process for each way to add a handle, two short of the limit.
+    #[test]
+    #[cfg_attr(
+        not(target_arch = "x86_64"),
+        ignore = "an emulated test cannot start itself"
+    )]
+    fn a_count_past_the_limit_aborts_on_every_path() {
+        if let Ok(path) = std::env::var(PATH) {
+            let object = Retained::new(0);
+            let weak = Retained::downgrade(&object);
+            // SAFETY: `object` keeps the block.
+            let counts = unsafe { Head::of(Retained::value_ptr(&object)).counts() };
+            counts
+                .0
+                .store(u64::from(LIMIT - 1) * (STRONG + WEAK), Ordering::Relaxed);
+            for _ in 0..2 {
+                match path.as_str() {
+                    "clone" => std::mem::forget(object.clone()),
+                    "upgrade" => std::mem::forget(weak.upgrade()),
+                    "downgrade" => std::mem::forget(Retained::downgrade(&object)),
+                    _ => std::mem::forget(weak.clone()),
+                }
+                eprintln!("added");
+            }
+            return;
+        }
+        for path in ["clone", "upgrade", "downgrade", "weak clone"] {
+            let child = Command::new(std::env::current_exe().unwrap())
+                .args(["a_count_past_the_limit_aborts", "--nocapture"])
+                .env(PATH, path)
+                .output()
+                .unwrap();
+            let errors = String::from_utf8_lossy(&child.stderr);
+            assert_eq!(child.status.signal(), Some(6), "{path}: {errors}");
+            assert_eq!(errors.matches("added").count(), 1, "{path}: {errors}");
+            assert!(errors.contains("went past 2147483647"), "{path}: {errors}");
+        }
+    }
+}

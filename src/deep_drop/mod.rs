@@ -1,0 +1,118 @@
+//! Room on the stack for destructors, however deeply they nest.
+//!
+//! The outermost destructor opens a window on the stack it is on. A destructor that would start
+//! outside the window goes on in a separate stack segment, which has a window of its own. Drops
+//! still nest as they are written, so their order is kept and so is everything they borrow.
+
+use std::cell::Cell;
+
+use crate::sync::local;
+
+cfg_select! {
+    // Cargo.toml has the same list.
+    all(
+        not(any(miri, autorelease_loom)),
+        any(
+            all(any(unix, windows), target_arch = "x86_64"),
+            all(unix, target_arch = "aarch64"),
+            all(
+                target_os = "linux",
+                any(
+                    target_arch = "x86",
+                    target_arch = "arm",
+                    target_arch = "riscv64",
+                    target_arch = "loongarch64"
+                )
+            )
+        )
+    ) => {
+        mod segment;
+        use segment::on_new_segment;
+    }
+    _ => {
+        fn on_new_segment(work: &mut dyn FnMut()) {
+            work();
+        }
+    }
+}
+
+/// How much of the caller's stack a chain of drops may take.
+const CALLERS_SHARE: usize = 16 << 10;
+
+/// The stack addresses at which a destructor may start: `span` bytes from `floor` up.
+struct Window {
+    floor: Cell<usize>,
+    /// Zero when no destructor is running.
+    span: Cell<usize>,
+}
+
+local! {
+    static WINDOW: Window = Window { floor: Cell::new(0), span: Cell::new(0) };
+}
+
+/// Runs `work`, which runs destructors, where there is stack for it.
+#[inline(always)]
+pub(crate) fn with_room(work: impl FnOnce()) {
+    struct Close(bool);
+    impl Drop for Close {
+        #[inline(always)]
+        fn drop(&mut self) {
+            if self.0 {
+                WINDOW.with(|window| window.span.set(0));
+            }
+        }
+    }
+
+    let here = stack_pointer();
+    let (floor, span) = WINDOW.with(|window| (window.floor.get(), window.span.get()));
+    let outermost = span == 0;
+    if outermost {
+        WINDOW.with(|window| window.open_below(here, CALLERS_SHARE));
+    } else if here.wrapping_sub(floor) > span {
+        // Either the window is used up, or a destructor has switched to a coroutine's stack.
+        return elsewhere(work);
+    }
+    let _close = Close(outermost);
+    work();
+}
+
+#[cold]
+#[inline(never)]
+fn elsewhere(work: impl FnOnce()) {
+    let mut work = Some(work);
+    on_new_segment(&mut || work.take().expect("it runs once")());
+}
+
+impl Window {
+    #[inline(always)]
+    fn open_below(&self, top: usize, span: usize) {
+        self.floor.set(top.wrapping_sub(span));
+        self.span.set(span);
+    }
+}
+
+#[inline(always)]
+fn stack_pointer() -> usize {
+    // Where sanitizers run, ask the processor: AddressSanitizer moves locals off the stack.
+    cfg_select! {
+        all(not(miri), target_pointer_width = "64", any(target_arch = "x86_64", target_arch = "aarch64")) => {
+            let pointer;
+            // SAFETY: it copies one register to another.
+            unsafe {
+                std::arch::asm!(
+                    #[cfg(target_arch = "x86_64")]
+                    "mov {}, rsp",
+                    #[cfg(target_arch = "aarch64")]
+                    "mov {}, sp",
+                    out(reg) pointer,
+                    options(nomem, nostack, preserves_flags),
+                );
+            }
+            pointer
+        }
+        _ => {
+            let local = 0_u8;
+            (&raw const local).addr()
+        }
+    }
+}

@@ -1,0 +1,81 @@
+//! Size classes: every 8 bytes up to 128, then four to each doubling up to 8 KiB.
+
+use std::alloc::Layout;
+
+const STEP: usize = 8;
+const LAST_EVEN_STEP: usize = 128;
+const LARGEST: usize = 8192;
+/// Classes that hold a multiple of 16 bytes are 16-aligned in their pages.
+const MAX_ALIGN: usize = 16;
+
+/// The size class of a block. For a sized type it is worked out at compile time.
+///
+/// # Invariants
+///
+/// The index is below [`Class::COUNT`].
+#[derive(Clone, Copy, Debug)]
+pub struct Class(usize);
+
+impl Class {
+    pub(super) const COUNT: usize = Self::for_size(LARGEST).0 + 1;
+
+    /// The class that serves `layout`, or `None` if the global allocator does.
+    #[inline(always)]
+    pub(crate) const fn of(layout: Layout) -> Option<Self> {
+        if cfg!(feature = "slab") && layout.size() <= LARGEST && layout.align() <= MAX_ALIGN {
+            // INVARIANT: `for_size` never falls as the size grows.
+            Some(Self::for_size(layout.size()))
+        } else {
+            None
+        }
+    }
+
+    #[inline(always)]
+    const fn for_size(size: usize) -> Self {
+        if size <= LAST_EVEN_STEP {
+            return Self(size.div_ceil(STEP));
+        }
+        let shift = (size - 1).ilog2() as usize - 2;
+        Self(4 * shift + ((size - 1) >> shift) - 7)
+    }
+
+    /// The size of this class's blocks.
+    #[inline(always)]
+    pub(crate) const fn size(self) -> usize {
+        if self.0 <= LAST_EVEN_STEP / STEP {
+            return self.0 * STEP;
+        }
+        (5 + (self.0 - 1) % 4) << ((self.0 - 1) / 4 + 1)
+    }
+
+    #[inline(always)]
+    pub(crate) const fn index(self) -> usize {
+        // SAFETY: the type's invariant.
+        unsafe { std::hint::assert_unchecked(self.0 < Self::COUNT) };
+        self.0
+    }
+
+    /// # Safety
+    ///
+    /// `index` came from [`Class::index`].
+    #[inline(always)]
+    pub(crate) const unsafe fn from_index(index: usize) -> Self {
+        Self(index)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_size_gets_the_smallest_class_that_holds_and_aligns_it() {
+        for size in 1..=LARGEST {
+            let class = Class::for_size(size);
+            assert!(class.0 < Class::COUNT);
+            assert!(class.size() >= size, "{size}");
+            assert!(Class(class.0 - 1).size() < size, "{size}");
+            assert!(size % MAX_ALIGN != 0 || class.size().is_multiple_of(MAX_ALIGN));
+        }
+    }
+}

@@ -1,0 +1,60 @@
+//! The object heap. It deals in bytes and knows nothing of counts or types.
+//!
+//! A small block comes from a page of one size class, a page from a segment, and a segment from
+//! the global allocator. Everything else goes straight to the global allocator.
+
+mod class;
+mod local;
+mod os;
+mod page;
+mod segments;
+
+use std::alloc::{self, Layout};
+use std::ptr::NonNull;
+
+pub(crate) use class::Class;
+pub(crate) use local::free as free_small;
+#[cfg(all(test, autorelease_loom))]
+pub(crate) use segments::pages_in_use;
+
+/// Allocates a block, zeroed if asked.
+///
+/// # Safety
+///
+/// `layout` has a non-zero size that is a multiple of its alignment.
+#[inline(always)]
+pub(crate) unsafe fn alloc(layout: Layout, zeroed: bool) -> NonNull<u8> {
+    if let Some(class) = Class::of(layout) {
+        let block = local::alloc(class);
+        if zeroed {
+            // SAFETY: a block of the layout's class holds at least the layout's size.
+            unsafe { block.write_bytes(0, layout.size()) };
+        }
+        return block;
+    }
+    // SAFETY: the caller promises a non-zero size.
+    let block = unsafe {
+        if zeroed {
+            alloc::alloc_zeroed(layout)
+        } else {
+            alloc::alloc(layout)
+        }
+    };
+    NonNull::new(block).unwrap_or_else(|| alloc::handle_alloc_error(layout))
+}
+
+/// Frees a block, on any thread.
+///
+/// # Safety
+///
+/// `block` came from [`alloc()`] with this layout, and nothing uses it again.
+#[inline(always)]
+pub(crate) unsafe fn free(block: NonNull<u8>, layout: Layout) {
+    // SAFETY: the same layout picks the source that `alloc` picked.
+    unsafe {
+        match Class::of(layout) {
+            Some(class) => local::free(block, class),
+            None => alloc::dealloc(block.as_ptr(), layout),
+        }
+    }
+}

@@ -1,0 +1,166 @@
+//! One deferred release, with its type erased.
+
+use std::mem::{self, MaybeUninit};
+use std::ptr::{self, NonNull};
+
+use crate::block::Head;
+use crate::heap::Class;
+use crate::object::Object;
+
+type Word = MaybeUninit<*mut ()>;
+
+/// The handle itself if it fits, which even a trait object's does; else a box of it.
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct Words(Word, Word);
+
+/// How to release one type of handle. Aligned to leave room for the tags.
+#[repr(align(4))]
+struct Releaser(unsafe fn(Word, Word));
+
+/// The rest of the kind is a size class, and the first word a [`Head`].
+const PLAIN: usize = 1;
+/// A `Pooled` may point at the object.
+const LENT: usize = 2;
+const TAG_BITS: u32 = 2;
+
+/// A release that has yet to be sent. Dropping an entry does not send it.
+///
+/// # Invariants
+///
+/// `kind` is one of three things:
+/// - null: a vacancy, whose first word is its ticket;
+/// - tagged [`PLAIN`]: one count of an object that needs no drop, so it takes no indirect call;
+/// - else a [`Releaser`] for the handle in `words`.
+pub(crate) struct Entry {
+    words: Words,
+    kind: *const Releaser,
+}
+
+/// Whether a `V` can be stored in the bytes of a `Place`.
+pub(super) const fn fits<V, Place>() -> bool {
+    size_of::<V>() <= size_of::<Place>() && align_of::<V>() <= align_of::<Place>()
+}
+
+impl Entry {
+    /// # Safety
+    ///
+    /// Dropping `object` is sound at the time, and on the thread, that the entry is released.
+    #[inline(always)]
+    pub(crate) unsafe fn of_object<O: Object>(object: O) -> Self {
+        let Some((head, Some(class))) = O::__block(&object) else {
+            // SAFETY: the caller's duty.
+            return unsafe { Self::of_value(object) };
+        };
+        mem::forget(object);
+        Self {
+            words: Words(Word::new(head.as_ptr()), Word::uninit()),
+            kind: ptr::without_provenance(class.index() << TAG_BITS | PLAIN),
+        }
+    }
+
+    /// An entry whose release drops `value`.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Entry::of_object`].
+    #[inline(always)]
+    pub(crate) unsafe fn of_value<V>(value: V) -> Self {
+        if fits::<V, Words>() {
+            // SAFETY: it fits, and the caller's duty.
+            unsafe { Self::inline(value) }
+        } else {
+            // SAFETY: a pointer fits, and the caller's duty.
+            unsafe { Self::boxed(value).0 }
+        }
+    }
+
+    /// An entry that boxes `value`, and the value's address until the entry is released.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Entry::of_object`].
+    #[inline]
+    pub(super) unsafe fn boxed<V>(value: V) -> (Self, NonNull<V>) {
+        let boxed = crate::Retained::new(value);
+        let address = crate::Retained::value_ptr(&boxed);
+        // SAFETY: a pointer fits, and the caller's duty.
+        (unsafe { Self::inline(boxed) }, address)
+    }
+
+    /// # Safety
+    ///
+    /// `V` fits in [`Words`], and as for [`Entry::of_object`].
+    #[inline(always)]
+    unsafe fn inline<V>(value: V) -> Self {
+        unsafe fn release<V>(first: Word, second: Word) {
+            let words = Words(first, second);
+            // SAFETY: this releaser is only ever paired with words that hold a `V`.
+            drop(unsafe { (&raw const words).cast::<V>().read() });
+        }
+        let mut words = Words(Word::uninit(), Word::uninit());
+        // SAFETY: the caller promises that it fits.
+        unsafe { (&raw mut words).cast::<V>().write(value) };
+        let kind: &'static Releaser = const { &Releaser(release::<V>) };
+        Self { words, kind }
+    }
+
+    /// A place kept for an `Autoreleased` to fill.
+    #[inline(always)]
+    pub(super) fn vacancy(ticket: u64) -> Self {
+        let ticket = Word::new(ptr::without_provenance_mut(ticket as usize));
+        Self {
+            words: Words(ticket, Word::uninit()),
+            kind: ptr::null(),
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn is_vacancy(&self) -> bool {
+        self.kind.is_null()
+    }
+
+    pub(super) fn is_vacancy_for(&self, ticket: u64) -> bool {
+        // SAFETY: a vacancy's first word is its ticket.
+        self.is_vacancy() && unsafe { self.words.0.assume_init() }.addr() == ticket as usize
+    }
+
+    /// Marks the entry as one that only its pool's owner may release.
+    #[inline(always)]
+    pub(crate) fn lent(mut self) -> Self {
+        self.kind = self.kind.map_addr(|kind| kind | LENT);
+        self
+    }
+
+    pub(super) fn is_lent(&self) -> bool {
+        self.kind.addr() & LENT != 0
+    }
+
+    /// Sends the release if that runs no destructor, and returns whether it did.
+    ///
+    /// # Safety
+    ///
+    /// Nothing borrows through the entry. If this returns true, the entry is not used again.
+    #[inline(always)]
+    pub(super) unsafe fn release_if_plain(&self) -> bool {
+        let plain = self.kind.addr() & PLAIN != 0;
+        if plain {
+            // SAFETY: by the invariant these are what `of_object` stored, with one count.
+            unsafe {
+                let class = Class::from_index(self.kind.addr() >> TAG_BITS);
+                Head::from_ptr(self.words.0.assume_init()).release_plain(class);
+            }
+        }
+        plain
+    }
+
+    /// # Safety
+    ///
+    /// The entry is neither plain nor a vacancy, and nothing borrows through it.
+    #[inline(always)]
+    pub(super) unsafe fn release(self) {
+        let releaser = self.kind.map_addr(|kind| kind & !LENT);
+        // SAFETY: by the invariant it is the releaser for these words.
+        unsafe { ((*releaser).0)(self.words.0, self.words.1) };
+    }
+}

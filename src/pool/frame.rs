@@ -1,0 +1,332 @@
+//! A frame: one pool's deferred releases, and the drain that sends them.
+
+use std::any::Any;
+use std::cell::{Cell, UnsafeCell};
+use std::mem;
+use std::panic::{self, AssertUnwindSafe, Location};
+
+use super::entry::Entry;
+use super::warnings;
+use crate::deep_drop;
+use crate::sync::exiting;
+
+/// The most buffer that an empty frame holds on to, and that a thread's spare frames share.
+pub(super) const KEPT_BYTES: usize = 4 << 20;
+const FIRST_CAPACITY: usize = 16;
+
+/// The payload of the first destructor that panicked in a drain.
+pub(crate) type Panic = Box<dyn Any + Send>;
+
+/// # Invariants
+///
+/// - No reference to `entries` is held while users' code runs, be it a destructor or a logger.
+/// - `limit` is at most the buffer's capacity.
+/// - `serial` goes up whenever a vacancy leaves unfilled, so the same index and ticket never
+///   name two vacancies. `strays` counts the handles of such vacancies that are still about.
+pub(crate) struct Frame {
+    entries: UnsafeCell<Vec<Entry>>,
+    /// The length at which a push takes the slow path, to grow or to warn.
+    limit: Cell<usize>,
+    serial: Cell<u64>,
+    strays: Cell<usize>,
+    opened_at: Cell<&'static Location<'static>>,
+    warned: Cell<bool>,
+    /// Whether it must be tidied before it is opened again.
+    untidy: Cell<bool>,
+}
+
+/// An `Autoreleased`'s claim to a vacancy.
+#[derive(Clone, Copy)]
+pub(super) struct Ticket {
+    index: usize,
+    serial: u64,
+}
+
+impl Frame {
+    #[inline]
+    pub(crate) const fn new(opened_at: &'static Location<'static>) -> Self {
+        Self {
+            entries: UnsafeCell::new(Vec::new()),
+            limit: Cell::new(0),
+            serial: Cell::new(0),
+            strays: Cell::new(0),
+            opened_at: Cell::new(opened_at),
+            warned: Cell::new(false),
+            untidy: Cell::new(true),
+        }
+    }
+
+    /// `work` must not run users' code or reach the frame again.
+    #[inline(always)]
+    fn with_entries<R>(&self, work: impl FnOnce(&mut Vec<Entry>) -> R) -> R {
+        // SAFETY: a frame is not `Sync`, and by the first invariant no other reference is live.
+        work(unsafe { &mut *self.entries.get() })
+    }
+
+    /// Readies a tidy frame for a new pool.
+    #[inline(always)]
+    pub(super) fn reopen(&self, opened_at: &'static Location<'static>) {
+        self.opened_at.set(opened_at);
+        self.limit
+            .set(self.capacity().min(warnings::growth_threshold()));
+    }
+
+    #[inline(always)]
+    pub(crate) fn len(&self) -> usize {
+        self.with_entries(|entries| entries.len())
+    }
+
+    #[inline(always)]
+    fn capacity(&self) -> usize {
+        self.with_entries(|entries| entries.capacity())
+    }
+
+    #[inline(always)]
+    pub(super) fn has_room(&self) -> bool {
+        self.len() < self.limit.get()
+    }
+
+    /// Appends the entry that `make` returns, which must not run users' code. The caller's guard
+    /// keeps the frame open through any warning.
+    #[inline(always)]
+    pub(crate) fn push(&self, make: impl FnOnce() -> Entry) {
+        if !self.has_room() {
+            self.warn_and_grow();
+        }
+        // SAFETY: there was room, or there is now.
+        unsafe { self.push_within_capacity(make) };
+    }
+
+    /// # Safety
+    ///
+    /// The buffer has room.
+    #[inline(always)]
+    unsafe fn push_within_capacity(&self, make: impl FnOnce() -> Entry) -> usize {
+        let index = self.len();
+        let entry = make();
+        // SAFETY: the caller's duty.
+        self.with_entries(|entries| unsafe {
+            entries.as_mut_ptr().add(index).write(entry);
+            entries.set_len(index + 1);
+        });
+        index
+    }
+
+    #[cold]
+    fn warn_and_grow(&self) {
+        // The warning comes first, since the logger may push entries of its own.
+        if let Some(warn) = self.growth_warning() {
+            warn();
+        }
+        self.grow();
+    }
+
+    /// The warning to log, if the next entry is the first past the threshold.
+    pub(super) fn growth_warning(&self) -> Option<impl FnOnce() + use<>> {
+        self.untidy.set(true);
+        let (threshold, opened_at) = (warnings::growth_threshold(), self.opened_at.get());
+        (self.len() >= threshold && !self.warned.replace(true))
+            .then_some(move || warnings::pool_grew(opened_at, threshold))
+    }
+
+    /// Leaves room in the buffer for one more entry.
+    pub(super) fn grow(&self) {
+        self.untidy.set(true);
+        self.with_entries(|entries| {
+            entries.reserve(FIRST_CAPACITY.saturating_sub(entries.len()).max(1));
+        });
+        let warn_at = if self.warned.get() {
+            usize::MAX
+        } else {
+            warnings::growth_threshold()
+        };
+        self.limit.set(self.capacity().min(warn_at));
+    }
+
+    /// Keeps a place for a release that comes later.
+    ///
+    /// # Safety
+    ///
+    /// The frame has room, or has just grown.
+    #[inline(always)]
+    pub(super) unsafe fn reserve(&self) -> Ticket {
+        let serial = self.serial.get();
+        // SAFETY: the caller's duty.
+        let index = unsafe { self.push_within_capacity(|| Entry::vacancy(serial)) };
+        Ticket { index, serial }
+    }
+
+    /// Whether the ticket's vacancy is still here. If not, the ticket is spent.
+    #[inline(always)]
+    pub(super) fn honours(&self, ticket: Ticket) -> bool {
+        ticket.serial == self.serial.get() || self.honours_old(ticket)
+    }
+
+    #[cold]
+    fn honours_old(&self, ticket: Ticket) -> bool {
+        let waiting = self.with_entries(|entries| {
+            let entry = entries.get(ticket.index);
+            entry.is_some_and(|entry| entry.is_vacancy_for(ticket.serial))
+        });
+        if !waiting {
+            self.strays.update(|strays| strays - 1);
+        }
+        waiting
+    }
+
+    /// # Safety
+    ///
+    /// This frame has just honoured the ticket.
+    #[inline(always)]
+    pub(super) unsafe fn fill(&self, ticket: Ticket, entry: Entry) {
+        // SAFETY: an honoured ticket's index is that of a vacancy.
+        self.with_entries(|entries| unsafe { entries.as_mut_ptr().add(ticket.index).write(entry) });
+    }
+
+    /// Leaves a vacancy's release to its handle.
+    #[cold]
+    fn abandon_vacancy(&self) {
+        self.serial.update(|serial| serial + 1);
+        self.strays.update(|strays| strays + 1);
+    }
+
+    /// Whether an `Autoreleased` will still ask this frame about its ticket.
+    pub(super) fn has_strays(&self) -> bool {
+        self.strays.get() != 0
+    }
+
+    /// Sends every release, newest first, those added meanwhile included.
+    ///
+    /// # Safety
+    ///
+    /// Nothing that was lent from this frame is used again.
+    #[inline(always)]
+    #[must_use]
+    pub(crate) unsafe fn drain(&self) -> Option<Panic> {
+        // SAFETY: the caller's duty.
+        unsafe {
+            if self.len() == 0 || self.release_plain_run() {
+                return None;
+            }
+            self.drain_with_destructors()
+        }
+    }
+
+    /// Releases the plain entries at the end, and returns whether that left none.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Frame::drain`].
+    #[inline]
+    unsafe fn release_plain_run(&self) -> bool {
+        self.with_entries(|entries| {
+            let mut rest = entries.as_slice();
+            // SAFETY: nothing borrows through the entries, and each one released is cut off.
+            unsafe {
+                while let [earlier @ .., last] = rest
+                    && last.release_if_plain()
+                {
+                    rest = earlier;
+                }
+                let len = rest.len();
+                entries.set_len(len);
+                len == 0
+            }
+        })
+    }
+
+    /// # Safety
+    ///
+    /// As for [`Frame::drain`].
+    #[inline(never)]
+    unsafe fn drain_with_destructors(&self) -> Option<Panic> {
+        let release_all = || {
+            while let Some(entry) = self.with_entries(Vec::pop) {
+                // SAFETY: the entry has left the frame, and nothing borrows through it.
+                unsafe {
+                    if entry.release_if_plain() {
+                    } else if entry.is_vacancy() {
+                        self.abandon_vacancy();
+                    } else {
+                        entry.release();
+                    }
+                }
+            }
+        };
+        // A drop guard would abort on the second panic. Catching and going round again does not.
+        let mut first = None;
+        while let Err(payload) =
+            panic::catch_unwind(AssertUnwindSafe(|| deep_drop::with_room(release_all)))
+        {
+            match first {
+                None => first = Some(payload),
+                Some(_) => discard(payload),
+            }
+        }
+        first
+    }
+
+    /// Moves the releases that nothing borrows through to the end of `other`, in order.
+    pub(super) fn move_unlent_to(&self, other: &Self) {
+        let (lent, unlent): (Vec<_>, Vec<_>) = self
+            .with_entries(mem::take)
+            .into_iter()
+            .partition(Entry::is_lent);
+        self.limit.set(0);
+        self.with_entries(|entries| *entries = lent);
+        for entry in unlent {
+            if entry.is_vacancy() {
+                self.abandon_vacancy();
+            } else {
+                other.with_entries(|entries| entries.push(entry));
+            }
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn is_untidy(&self) -> bool {
+        self.untidy.get()
+    }
+
+    /// Makes an empty frame fit to be opened again.
+    pub(super) fn tidy(&self) {
+        self.warned.set(false);
+        self.untidy.set(false);
+    }
+
+    pub(super) fn buffer_bytes(&self) -> usize {
+        self.capacity() * size_of::<Entry>()
+    }
+
+    /// Frees an empty frame's buffer if it is larger than `bytes`.
+    #[inline]
+    pub(super) fn trim_to(&self, bytes: usize) {
+        if self.buffer_bytes() > bytes {
+            self.limit.set(0);
+            self.with_entries(Vec::shrink_to_fit);
+        }
+    }
+}
+
+/// Carries on with a drain's first panic, unless that would abort the process.
+#[inline(always)]
+pub(crate) fn resume(panic: Option<Panic>) {
+    #[cold]
+    fn resume(payload: Panic) {
+        if std::thread::panicking() || exiting() {
+            return discard(payload);
+        }
+        panic::resume_unwind(payload);
+    }
+    if let Some(payload) = panic {
+        resume(payload);
+    }
+}
+
+/// Drops a panic's payload, whose own destructor may panic.
+#[cold]
+pub(crate) fn discard(payload: Panic) {
+    if let Err(second) = panic::catch_unwind(AssertUnwindSafe(|| drop(payload))) {
+        mem::forget(second);
+    }
+}

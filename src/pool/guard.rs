@@ -1,0 +1,98 @@
+//! [`AutoreleasePool`] and [`with_pool`]: a frame on this thread's stack.
+
+use std::panic::Location;
+
+use super::frame::{Frame, KEPT_BYTES};
+use super::methods::pool_methods;
+use super::stack::{self, NodeRef};
+
+/// Runs `work` in a new pool, drains the pool, and returns what `work` did.
+///
+/// ```
+/// use autorelease::{Object, Retained, with_pool};
+///
+/// let kept = with_pool(|| {
+///     let name = Retained::new(String::from("a")).autorelease();
+///     name.retain()
+/// });
+/// assert_eq!(kept.retain_count(), 1);
+/// ```
+#[inline(always)]
+#[track_caller]
+#[doc(alias = "autoreleasepool")]
+pub fn with_pool<R>(work: impl FnOnce() -> R) -> R {
+    AutoreleasePool::scope(|_| work())
+}
+
+/// An open pool on this thread. Dropping it drains it.
+///
+/// While it is the newest open pool, [`autorelease`](crate::Object::autorelease) puts objects in
+/// it. Pools may close in any order, and a drain touches its own pool alone.
+///
+/// ```
+/// use autorelease::AutoreleasePool;
+///
+/// let mut pool = AutoreleasePool::new();
+/// for row in 0..3 {
+///     let label = pool.alloc_fmt(format_args!("row {row}"));
+///     assert!(label.starts_with("row"));
+///     pool.clear();
+/// }
+/// ```
+#[must_use = "a pool drains as soon as it is dropped"]
+#[doc(alias = "NSAutoreleasePool")]
+pub struct AutoreleasePool {
+    /// Open until the guard is dropped.
+    node: NodeRef,
+}
+
+impl AutoreleasePool {
+    /// Opens a pool on top of this thread's stack.
+    #[inline(always)]
+    #[track_caller]
+    pub fn new() -> Self {
+        Self {
+            node: stack::open(Location::caller()),
+        }
+    }
+
+    /// Like [`with_pool`], and lends the pool to `work`.
+    ///
+    /// ```
+    /// use autorelease::AutoreleasePool;
+    ///
+    /// let longest = AutoreleasePool::scope(|pool| {
+    ///     let words = ["a", "pool"].map(|word| pool.alloc_str(word));
+    ///     words.iter().max_by_key(|word| word.len()).unwrap().retain()
+    /// });
+    /// assert_eq!(&*longest, "pool");
+    /// ```
+    #[inline(always)]
+    #[track_caller]
+    pub fn scope<R>(work: impl FnOnce(&Self) -> R) -> R {
+        let pool = Self::new();
+        let result = work(&pool);
+        pool.drain();
+        result
+    }
+
+    #[inline(always)]
+    pub(crate) fn frame(&self) -> &Frame {
+        self.node.frame()
+    }
+
+    #[inline(always)]
+    fn kept_bytes(&self) -> usize {
+        KEPT_BYTES
+    }
+}
+
+pool_methods!(AutoreleasePool, handle: [], value: []);
+
+impl Drop for AutoreleasePool {
+    #[inline(always)]
+    fn drop(&mut self) {
+        // SAFETY: the guard opened the node, and everything that it lent borrowed the guard.
+        unsafe { stack::close(self.node) };
+    }
+}

@@ -1,0 +1,15 @@
+//! Pools: deferred releases, the frames that hold them, and each thread's stack of frames.
+
+mod autoreleased;
+mod entry;
+mod frame;
+mod guard;
+mod methods;
+mod pooled;
+mod stack;
+mod warnings;
+
+pub use autoreleased::{Autoreleased, NoPoolError};
+pub use guard::{AutoreleasePool, with_pool};
+pub use pooled::Pooled;
+pub use warnings::set_growth_warning;

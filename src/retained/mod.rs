@@ -1,0 +1,252 @@
+//! [`Retained`], the crate's counted pointer.
+
+mod convert;
+mod pointers;
+mod slice;
+mod traits;
+mod uninit;
+mod unique;
+pub(crate) mod unsize;
+mod weak;
+
+use std::alloc::Layout;
+use std::marker::PhantomData;
+use std::mem::{self, ManuallyDrop};
+use std::ops::Deref;
+use std::pin::Pin;
+use std::ptr::NonNull;
+
+pub use unique::CopyOnWrite;
+pub use weak::Weak;
+
+use crate::block::Head;
+use crate::count::{Counts, Last};
+use crate::deep_drop;
+use crate::heap::Class;
+use crate::object::Object;
+
+/// An atomically counted pointer that holds one count of its object.
+///
+/// It has [`Arc`](std::sync::Arc)'s functions under the same names. It allocates faster, has a
+/// one-word header, and drops a chain of any length without overflowing the stack. The
+/// [guide](crate::guide#replacing-arc) lists the few things that only `Arc` can do.
+///
+/// ```
+/// use autorelease::Retained;
+///
+/// let first = Retained::new(vec![1, 2, 3]);
+/// let second = first.retain();
+/// assert_eq!(second.retain_count(), 2);
+/// Retained::release(first);
+/// assert_eq!(second.retain_count(), 1);
+/// ```
+#[repr(transparent)]
+#[doc(alias = "Arc", alias = "strong")]
+pub struct Retained<T: ?Sized> {
+    /// # Invariants
+    ///
+    /// It points at the live value of a block made for that value's layout, may reach the whole
+    /// block, and holds one strong count.
+    value: NonNull<T>,
+    owns: PhantomData<T>,
+}
+
+// SAFETY: other handles share the value (`Sync`), and any of them may drop or take it (`Send`).
+unsafe impl<T: ?Sized + Send + Sync> Send for Retained<T> {}
+// SAFETY: a shared handle can be cloned into an owned one, so the bounds are the same.
+unsafe impl<T: ?Sized + Send + Sync> Sync for Retained<T> {}
+
+impl<T> Retained<T> {
+    /// Makes an object with a count of 1.
+    #[inline(always)]
+    #[doc(alias = "alloc", alias = "init")]
+    pub fn new(value: T) -> Self {
+        let place = Head::allocate(Layout::new::<T>(), Counts::unique(), false).value();
+        // SAFETY: the block was made for a `T`, with the one count that the handle takes.
+        unsafe {
+            place.cast().write(value);
+            Self::from_value_ptr(place.cast())
+        }
+    }
+
+    /// Makes an object whose value never moves again.
+    #[inline]
+    pub fn pin(value: T) -> Pin<Self> {
+        // SAFETY: only an unpinned handle can move the value out, and there is none.
+        unsafe { Pin::new_unchecked(Self::new(value)) }
+    }
+}
+
+impl<T: ?Sized> Retained<T> {
+    /// Adds one to the count, and returns the handle that holds it. It is the same as `clone`.
+    #[inline(always)]
+    #[must_use = "dropping the new handle undoes the retain"]
+    pub fn retain(&self) -> Self {
+        Self::counts(self).retain();
+        // SAFETY: the new handle takes the count just added.
+        unsafe { Self::from_value_ptr(self.value) }
+    }
+
+    /// The count now. Other threads may change it at any time.
+    #[inline]
+    #[doc(alias = "retainCount")]
+    pub fn retain_count(&self) -> usize {
+        Self::counts(self).get().0
+    }
+
+    /// Takes one from the count. At zero, the value is dropped before this returns.
+    #[inline]
+    pub fn release(this: Self) {
+        drop(this);
+    }
+
+    /// [`retain_count`](Self::retain_count), by `Arc`'s name for it.
+    #[inline]
+    pub fn strong_count(this: &Self) -> usize {
+        this.retain_count()
+    }
+
+    /// How many [`Weak`] handles the object has now.
+    #[inline]
+    pub fn weak_count(this: &Self) -> usize {
+        Self::counts(this).get().1
+    }
+
+    /// Whether two handles lead to the same object.
+    #[inline]
+    pub fn ptr_eq(this: &Self, other: &Self) -> bool {
+        Self::head(this) == Self::head(other)
+    }
+
+    /// # Safety
+    ///
+    /// `value` meets the type's invariants, and the caller hands over the count.
+    #[inline(always)]
+    pub(crate) unsafe fn from_value_ptr(value: NonNull<T>) -> Self {
+        Self {
+            value,
+            owns: PhantomData,
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn value_ptr(this: &Self) -> NonNull<T> {
+        this.value
+    }
+
+    /// Hands the count to the caller.
+    #[inline(always)]
+    pub(crate) fn into_value_ptr(this: Self) -> NonNull<T> {
+        ManuallyDrop::new(this).value
+    }
+
+    #[inline(always)]
+    pub(crate) fn head(this: &Self) -> Head {
+        // SAFETY: the type's invariant.
+        unsafe { Head::of(this.value) }
+    }
+
+    #[inline(always)]
+    fn counts(this: &Self) -> &Counts {
+        // SAFETY: the handle's count keeps the block for as long as it is borrowed.
+        unsafe { Self::head(this).counts() }
+    }
+
+    /// # Safety
+    ///
+    /// The caller was told `last` about this object.
+    #[inline(never)]
+    unsafe fn destroy(value: NonNull<T>, last: Last) {
+        deep_drop::with_room(move || {
+            // SAFETY: being last, the caller owns the value, which is live until dropped here.
+            unsafe {
+                let _memory = Vacate::new(value, last);
+                value.drop_in_place();
+            }
+        });
+    }
+}
+
+/// Lets go of an object's memory when dropped, even if the value's destructor panics.
+struct Vacate {
+    head: Head,
+    layout: Layout,
+    last: Last,
+}
+
+impl Vacate {
+    /// # Safety
+    ///
+    /// The caller was told `last`. The value is live now, and is done with before the guard drops.
+    #[inline(always)]
+    unsafe fn new<T: ?Sized>(value: NonNull<T>, last: Last) -> Self {
+        // SAFETY: the value is live and in its block.
+        let (head, layout) = unsafe { (Head::of(value), Layout::for_value(value.as_ref())) };
+        Self { head, layout, last }
+    }
+}
+
+impl Drop for Vacate {
+    #[inline(always)]
+    fn drop(&mut self) {
+        // SAFETY: the duties of `Vacate::new`.
+        unsafe { self.head.vacate(self.layout, self.last) };
+    }
+}
+
+impl<T: ?Sized> Drop for Retained<T> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        let Some(last) = Self::counts(self).release() else {
+            return;
+        };
+        // SAFETY: this was the last strong handle.
+        unsafe {
+            if mem::needs_drop::<T>() {
+                Self::destroy(self.value, last);
+            } else {
+                drop(Vacate::new(self.value, last));
+            }
+        }
+    }
+}
+
+impl<T: ?Sized> Clone for Retained<T> {
+    #[inline(always)]
+    fn clone(&self) -> Self {
+        self.retain()
+    }
+}
+
+impl<T: ?Sized> Deref for Retained<T> {
+    type Target = T;
+
+    #[inline(always)]
+    fn deref(&self) -> &T {
+        // SAFETY: the handle's count keeps the value live.
+        unsafe { self.value.as_ref() }
+    }
+}
+
+// SAFETY: it is one pointer to a counted block that never moves.
+unsafe impl<T: ?Sized> Object for Retained<T> {
+    #[inline(always)]
+    fn retain(this: &Self) -> Self {
+        this.retain()
+    }
+
+    #[inline]
+    fn retain_count(this: &Self) -> usize {
+        this.retain_count()
+    }
+
+    #[inline(always)]
+    fn __block(this: &Self) -> Option<(Head, Option<Class>)> {
+        let class = if mem::needs_drop::<T>() {
+            None
+        } else {
+            Head::plain_class(Layout::for_value::<T>(this))
+        };
+        Some((Self::head(this), class))
+    }
+}

@@ -1,0 +1,87 @@
+//! Handles as raw pointers, and back.
+
+use std::any::Any;
+use std::mem::{self, ManuallyDrop};
+use std::ptr::NonNull;
+
+use super::Retained;
+
+impl<T: ?Sized> Retained<T> {
+    /// The address of the value. It is valid while the object is alive.
+    #[inline]
+    pub fn as_ptr(this: &Self) -> *const T {
+        this.value.as_ptr()
+    }
+
+    /// Turns the handle into a pointer to the value, which keeps the handle's count.
+    #[inline]
+    #[must_use = "losing the pointer leaks the object"]
+    pub fn into_raw(this: Self) -> *const T {
+        Self::into_value_ptr(this).as_ptr()
+    }
+
+    /// Makes a handle that takes over one of the counts held through a raw pointer.
+    ///
+    /// # Safety
+    ///
+    /// `pointer` came from [`Retained::into_raw`], perhaps unsized or cast to a type of the same
+    /// size and alignment for which the value is valid. The caller gives up one count.
+    #[inline]
+    pub unsafe fn from_raw(pointer: *const T) -> Self {
+        // SAFETY: it was a handle's pointer, and the caller hands over a count.
+        unsafe { Self::from_value_ptr(NonNull::new_unchecked(pointer.cast_mut())) }
+    }
+
+    /// Adds one to the count of the object behind a raw pointer.
+    ///
+    /// # Safety
+    ///
+    /// `pointer` is as [`Retained::from_raw`] requires, and the object is alive.
+    #[inline]
+    pub unsafe fn increment_strong_count(pointer: *const T) {
+        // SAFETY: the handle is only borrowed from the caller: it is never dropped.
+        let borrowed = ManuallyDrop::new(unsafe { Self::from_raw(pointer) });
+        mem::forget(Self::retain(&borrowed));
+    }
+
+    /// Takes one from the count of the object behind a raw pointer.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Retained::from_raw`].
+    #[inline]
+    pub unsafe fn decrement_strong_count(pointer: *const T) {
+        // SAFETY: the caller gives up a count.
+        drop(unsafe { Self::from_raw(pointer) });
+    }
+
+    /// # Safety
+    ///
+    /// `cast` keeps the address, and the value is a valid `U` of the same layout.
+    #[inline(always)]
+    pub(super) unsafe fn cast<U: ?Sized>(
+        this: Self,
+        cast: impl FnOnce(*mut T) -> *mut U,
+    ) -> Retained<U> {
+        let value = cast(Self::into_value_ptr(this).as_ptr());
+        // SAFETY: the same block, count and layout.
+        unsafe { Retained::from_value_ptr(NonNull::new_unchecked(value)) }
+    }
+}
+
+impl Retained<dyn Any + Send + Sync> {
+    /// Recovers the value's own type.
+    ///
+    /// # Errors
+    ///
+    /// Gives the handle back if the value is not a `T`.
+    #[inline]
+    pub fn downcast<T: Any + Send + Sync>(self) -> Result<Retained<T>, Self> {
+        if (*self).is::<T>() {
+            // SAFETY: the value is a `T`.
+            Ok(unsafe { Self::cast(self, <*mut _>::cast) })
+        } else {
+            Err(self)
+        }
+    }
+}

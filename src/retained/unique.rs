@@ -1,0 +1,142 @@
+//! Writing to an object, or taking its value, when no other handle can see it.
+
+use std::ffi::{CStr, OsStr};
+use std::mem::{self, ManuallyDrop};
+use std::path::Path;
+
+use super::{Retained, Vacate};
+use crate::count::Last;
+
+/// A value that [`Retained::make_mut`] can copy into a new object: anything `Clone`, slices of
+/// such, `str`, `CStr`, `OsStr` and `Path`.
+#[doc(alias = "NSCopying", alias = "copy", alias = "mutableCopy")]
+pub trait CopyOnWrite {
+    /// Copies the value into a new object with a count of 1.
+    fn to_retained(&self) -> Retained<Self>;
+}
+
+impl<T: Clone> CopyOnWrite for T {
+    #[inline]
+    fn to_retained(&self) -> Retained<T> {
+        Retained::new(self.clone())
+    }
+}
+
+macro_rules! copy_on_write {
+    ($([$($generics:tt)*] $type:ty),*) => {$(
+        impl<$($generics)*> CopyOnWrite for $type {
+            #[inline]
+            fn to_retained(&self) -> Retained<Self> {
+                Retained::from(self)
+            }
+        }
+    )*};
+}
+
+copy_on_write!([T: Clone] [T], [] str, [] CStr, [] OsStr, [] Path);
+
+impl<T> Retained<T> {
+    /// Takes the value out if this is the only strong handle.
+    ///
+    /// # Errors
+    ///
+    /// Gives the handle back if there are others.
+    #[inline]
+    pub fn try_unwrap(this: Self) -> Result<T, Self> {
+        match Self::counts(&this).release_if_last() {
+            // SAFETY: the handle's count was the last, and is spent.
+            Some(last) => Ok(unsafe { Self::take(ManuallyDrop::new(this), last) }),
+            None => Err(this),
+        }
+    }
+
+    /// Releases the handle, and returns the value if it was the last. When every handle ends
+    /// this way, exactly one gets the value.
+    #[inline]
+    pub fn into_inner(this: Self) -> Option<T> {
+        let this = ManuallyDrop::new(this);
+        let last = Self::counts(&this).release()?;
+        // SAFETY: the handle's count was the last, and is spent.
+        Some(unsafe { Self::take(this, last) })
+    }
+
+    /// Takes the value out if this is the only strong handle, and clones it if not.
+    #[inline]
+    pub fn unwrap_or_clone(this: Self) -> T
+    where
+        T: Clone,
+    {
+        Self::try_unwrap(this).unwrap_or_else(|shared| T::clone(&shared))
+    }
+
+    /// # Safety
+    ///
+    /// The caller was told `last` when it gave up the handle's count.
+    #[inline(always)]
+    unsafe fn take(this: ManuallyDrop<Self>, last: Last) -> T {
+        // SAFETY: being last, the caller owns the value, and it is read before the guard drops.
+        unsafe {
+            let _memory = Vacate::new(this.value, last);
+            this.value.read()
+        }
+    }
+}
+
+impl<T: ?Sized> Retained<T> {
+    /// Lends the value for writing, if the object has no other handle, strong or weak.
+    #[inline]
+    pub fn get_mut(this: &mut Self) -> Option<&mut T> {
+        if !Self::counts(this).is_unique() {
+            return None;
+        }
+        // SAFETY: no other handle exists, and none can be made while this one is borrowed.
+        Some(unsafe { this.value.as_mut() })
+    }
+
+    /// Lends the value for writing, copying it first if other strong handles share it.
+    ///
+    /// If only weak handles do, the value moves to a new object and they no longer upgrade.
+    ///
+    /// ```
+    /// use autorelease::Retained;
+    ///
+    /// let original = Retained::new(vec![1]);
+    /// let mut edited = original.retain();
+    /// Retained::make_mut(&mut edited).push(2);
+    /// assert_eq!((original.len(), edited.len()), (1, 2));
+    /// ```
+    #[inline]
+    pub fn make_mut(this: &mut Self) -> &mut T
+    where
+        T: CopyOnWrite,
+    {
+        if !Self::counts(this).is_unique() {
+            Self::unshare(this);
+        }
+        // SAFETY: the handle is unique, and no other can be made while it is borrowed.
+        unsafe { this.value.as_mut() }
+    }
+
+    #[inline]
+    fn unshare(this: &mut Self)
+    where
+        T: CopyOnWrite,
+    {
+        if let Some(last) = Self::counts(this).release_if_last() {
+            // SAFETY: being last, this thread owns the value. It moves, and the spent handle is
+            // forgotten. Nothing between can unwind: a block of this layout was made before.
+            unsafe {
+                let _memory = Vacate::new(this.value, last);
+                mem::forget(mem::replace(this, Self::move_from(this.value)));
+            }
+        } else {
+            let copy = T::to_retained(this);
+            // `CopyOnWrite` is a safe trait, so its promise is checked.
+            assert!(
+                Self::counts(&copy).is_unique(),
+                "CopyOnWrite::to_retained returned an object that has other handles"
+            );
+            *this = copy;
+        }
+    }
+}

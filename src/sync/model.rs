@@ -1,0 +1,39 @@
+//! The primitives under loom.
+
+pub(crate) use loom::sync::atomic;
+
+/// loom's mutex with parking_lot's signatures.
+pub(crate) struct Mutex<T>(loom::sync::Mutex<T>);
+
+impl<T> Mutex<T> {
+    pub(crate) fn new(value: T) -> Self {
+        Self(loom::sync::Mutex::new(value))
+    }
+
+    pub(crate) fn lock(&self) -> loom::sync::MutexGuard<'_, T> {
+        self.0.lock().unwrap()
+    }
+}
+
+macro_rules! global {
+    ($(#[$doc:meta])* static $name:ident: $type:ty = $value:expr;) => {
+        loom::lazy_static!($(#[$doc])* static ref $name: $type = $value;);
+    };
+}
+
+macro_rules! local {
+    ($(#[$doc:meta])* static $name:ident: $type:ty = $value:expr;) => {
+        loom::thread_local!($(#[$doc])* static $name: $type = $value);
+    };
+}
+
+pub(crate) use {global, local};
+
+/// loom hides every thread-local from destructors, so models call `exit_thread` themselves.
+pub(super) fn watch_for_exit() {}
+
+/// Does what the end of a real thread does.
+#[cfg(test)]
+pub(crate) fn exit_thread() {
+    super::exit::run_hooks();
+}

@@ -1,0 +1,35 @@
+//! The primitives of an ordinary build.
+
+pub(crate) use parking_lot::Mutex;
+pub(crate) use std::sync::atomic;
+
+/// Declares a `static` that every loom execution gets afresh.
+macro_rules! global {
+    ($(#[$doc:meta])* static $name:ident: $type:ty = $value:expr;) => {
+        $(#[$doc])*
+        static $name: $type = $value;
+    };
+}
+
+/// Declares a thread-local that needs no set-up and has no destructor, so that it costs one
+/// address computation and stays usable while the thread exits. Clean up with `at_exit`.
+macro_rules! local {
+    ($(#[$doc:meta])* static $name:ident: $type:ty = $value:expr;) => {
+        const _: () = assert!(!std::mem::needs_drop::<$type>());
+        std::thread_local!($(#[$doc])* static $name: $type = const { $value });
+    };
+}
+
+pub(crate) use {global, local};
+
+/// Arranges for the exit hooks to run when this thread ends.
+pub(super) fn watch_for_exit() {
+    struct Watcher;
+    impl Drop for Watcher {
+        fn drop(&mut self) {
+            super::exit::run_hooks();
+        }
+    }
+    std::thread_local!(static WATCHER: Watcher = const { Watcher });
+    WATCHER.with(|_| ());
+}
