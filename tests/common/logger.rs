@@ -1,0 +1,40 @@
+//! A logger that keeps messages, with the thread that sent each.
+
+use std::thread::{self, ThreadId};
+
+use parking_lot::Mutex;
+
+struct Keeper(Mutex<Vec<(ThreadId, String)>>);
+
+static KEEPER: Keeper = Keeper(Mutex::new(Vec::new()));
+
+impl log::Log for Keeper {
+    fn enabled(&self, _: &log::Metadata<'_>) -> bool {
+        true
+    }
+
+    fn log(&self, record: &log::Record<'_>) {
+        let message = record.args().to_string();
+        self.0.lock().push((thread::current().id(), message));
+    }
+
+    fn flush(&self) {}
+}
+
+/// What this thread logs during `work`.
+pub fn logged_during(work: impl FnOnce()) -> Vec<String> {
+    if log::set_logger(&KEEPER).is_ok() || log::max_level() == log::LevelFilter::Off {
+        log::set_max_level(log::LevelFilter::Warn);
+    }
+    let start = KEEPER.0.lock().len();
+    work();
+    let me = thread::current().id();
+    let messages = KEEPER.0.lock();
+    let mine = messages[start..].iter().filter(|(thread, _)| *thread == me);
+    mine.map(|(_, message)| message.clone()).collect()
+}
+
+/// Everything that any thread has logged since the first [`logged_during`].
+pub fn all_logged() -> Vec<String> {
+    KEEPER.0.lock().iter().map(|(_, message)| message.clone()).collect()
+}
