@@ -64,6 +64,7 @@ pub(crate) fn too_large() -> ! {
 ///
 /// It is `pub` because a hidden method of `Object` returns it; users cannot name it.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[repr(transparent)]
 pub struct Head(NonNull<Prefix>);
 
 impl Head {
@@ -119,6 +120,25 @@ impl Head {
     pub(crate) unsafe fn counts<'a>(self) -> &'a Counts {
         // SAFETY: the caller's duty. Only the counts are borrowed, never the value.
         unsafe { &(*self.0.as_ptr()).counts }
+    }
+
+    /// # Safety
+    ///
+    /// The object is alive throughout.
+    #[inline(always)]
+    pub(crate) unsafe fn retain(self) {
+        // SAFETY: the caller's duty.
+        unsafe { self.counts() }.retain();
+    }
+
+    /// # Safety
+    ///
+    /// The caller gives up a count, and has another that outlasts the call.
+    #[inline]
+    pub(crate) unsafe fn release_extra(self) {
+        // SAFETY: the caller's duty.
+        let last = unsafe { self.counts() }.release();
+        debug_assert!(last.is_none());
     }
 
     /// Lets go of the memory once the value has been dropped or moved out.

@@ -5,22 +5,34 @@
     clippy::undocumented_unsafe_blocks
 )]
 
+mod announce;
 mod block;
 mod count;
 mod deep_drop;
 mod forward;
+mod future;
 mod heap;
 mod interop;
+mod iter;
 mod object;
 mod pool;
+mod reclaimer;
 mod retained;
+mod slot;
 mod sync;
 
+pub use future::{PoolFutureExt, PooledFuture};
 #[cfg(feature = "archery")]
 pub use interop::archery::RetainedK;
+pub use iter::PoolIteratorExt;
 pub use object::Object;
-pub use pool::{AutoreleasePool, Autoreleased, NoPoolError, Pooled, set_growth_warning, with_pool};
+pub use pool::{
+    AutoreleasePool, Autoreleased, DetachedPool, NoPoolError, PoolFullError, Pooled,
+    set_growth_warning, with_pool,
+};
+pub use reclaimer::{BehindError, DestructorsPanicked, Reclaimer};
 pub use retained::{CopyOnWrite, Retained, Weak};
+pub use slot::{Mismatch, OptionSlot, PoolFor, Slot};
 
 #[doc = include_str!("../docs/guide.md")]
 pub mod guide {}

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::{Autoreleased, Object, Pooled, Retained, Weak};
+use crate::{Autoreleased, Object, OptionSlot, Pooled, Retained, Slot, Weak};
 
 macro_rules! serialize_value {
     ($([$($generics:tt)*] $handle:ty;)*) => {$(
@@ -42,3 +42,25 @@ impl<'de, T: Deserialize<'de>> Deserialize<'de> for Weak<T> {
         Option::<T>::deserialize(deserializer).map(|_| Self::new())
     }
 }
+
+/// A slot is written as what it holds.
+macro_rules! slot_as {
+    ($($slot:ident: $content:ty),*) => {$(
+        impl<T: ?Sized + Serialize> Serialize for $slot<T> {
+            fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                self.load().serialize(serializer)
+            }
+        }
+
+        impl<'de, T: ?Sized> Deserialize<'de> for $slot<T>
+        where
+            Retained<T>: Deserialize<'de>,
+        {
+            fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                <$content>::deserialize(deserializer).map(Self::new)
+            }
+        }
+    )*};
+}
+
+slot_as!(Slot: Retained<T>, OptionSlot: Option<Retained<T>>);

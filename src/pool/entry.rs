@@ -3,6 +3,7 @@
 use std::mem::{self, MaybeUninit};
 use std::ptr::{self, NonNull};
 
+use crate::announce::Place;
 use crate::block::Head;
 use crate::heap::Class;
 use crate::object::Object;
@@ -15,14 +16,16 @@ type Word = MaybeUninit<*mut ()>;
 struct Words(Word, Word);
 
 /// How to release one type of handle. Aligned to leave room for the tags.
-#[repr(align(4))]
+#[repr(align(8))]
 struct Releaser(unsafe fn(Word, Word));
 
 /// The rest of the kind is a size class, and the first word a [`Head`].
 const PLAIN: usize = 1;
 /// A `Pooled` may point at the object.
 const LENT: usize = 2;
-const TAG_BITS: u32 = 2;
+/// The words are a [`Place`] and the [`Head`] announced there.
+const ANNOUNCED: usize = 4;
+const TAG_BITS: u32 = 3;
 
 /// A release that has yet to be sent. Dropping an entry does not send it.
 ///
@@ -31,15 +34,15 @@ const TAG_BITS: u32 = 2;
 /// `kind` is one of three things:
 /// - null: a vacancy, whose first word is its ticket;
 /// - tagged [`PLAIN`]: one count of an object that needs no drop, so it takes no indirect call;
-/// - else a [`Releaser`] for the handle in `words`.
+/// - else a [`Releaser`] for what is in `words`, perhaps tagged [`ANNOUNCED`].
 pub(crate) struct Entry {
     words: Words,
     kind: *const Releaser,
 }
 
-/// Whether a `V` can be stored in the bytes of a `Place`.
-pub(super) const fn fits<V, Place>() -> bool {
-    size_of::<V>() <= size_of::<Place>() && align_of::<V>() <= align_of::<Place>()
+/// Whether a `V` can be stored in the bytes of a `Room`.
+pub(super) const fn fits<V, Room>() -> bool {
+    size_of::<V>() <= size_of::<Room>() && align_of::<V>() <= align_of::<Room>()
 }
 
 impl Entry {
@@ -73,6 +76,18 @@ impl Entry {
             // SAFETY: a pointer fits, and the caller's duty.
             unsafe { Self::boxed(value).0 }
         }
+    }
+
+    /// An entry for a slot read, which takes no indirect call unless a writer has paid it.
+    ///
+    /// # Safety
+    ///
+    /// `A` is a `&'static Place` followed by a [`Head`], and dropping it does nothing if that
+    /// announcement is unpaid but withdraw it. As for [`Entry::of_object`] too.
+    #[inline(always)]
+    pub(crate) unsafe fn of_announcement<A>(announcement: A) -> Self {
+        // SAFETY: two words fit, and the caller's duty.
+        unsafe { Self::inline(announcement) }.tagged(ANNOUNCED)
     }
 
     /// An entry that boxes `value`, and the value's address until the entry is released.
@@ -127,8 +142,13 @@ impl Entry {
 
     /// Marks the entry as one that only its pool's owner may release.
     #[inline(always)]
-    pub(crate) fn lent(mut self) -> Self {
-        self.kind = self.kind.map_addr(|kind| kind | LENT);
+    pub(crate) fn lent(self) -> Self {
+        self.tagged(LENT)
+    }
+
+    #[inline(always)]
+    fn tagged(mut self, tag: usize) -> Self {
+        self.kind = self.kind.map_addr(|kind| kind | tag);
         self
     }
 
@@ -142,16 +162,22 @@ impl Entry {
     ///
     /// Nothing borrows through the entry. If this returns true, the entry is not used again.
     #[inline(always)]
-    pub(super) unsafe fn release_if_plain(&self) -> bool {
-        let plain = self.kind.addr() & PLAIN != 0;
-        if plain {
-            // SAFETY: by the invariant these are what `of_object` stored, with one count.
-            unsafe {
-                let class = Class::from_index(self.kind.addr() >> TAG_BITS);
-                Head::from_ptr(self.words.0.assume_init()).release_plain(class);
+    pub(super) unsafe fn release_if_quiet(&self) -> bool {
+        let (kind, Words(first, second)) = (self.kind.addr(), &self.words);
+        // SAFETY: the tag says what the words are. A plain entry has one count to give up.
+        unsafe {
+            if kind & PLAIN != 0 {
+                let class = Class::from_index(kind >> TAG_BITS);
+                Head::from_ptr(first.assume_init()).release_plain(class);
+                return true;
+            }
+            kind & ANNOUNCED != 0 && {
+                let place = &*first.assume_init().cast::<Place>();
+                place
+                    .withdraw_unless_paid(Head::from_ptr(second.assume_init()))
+                    .is_ok()
             }
         }
-        plain
     }
 
     /// # Safety
@@ -159,7 +185,7 @@ impl Entry {
     /// The entry is neither plain nor a vacancy, and nothing borrows through it.
     #[inline(always)]
     pub(super) unsafe fn release(self) {
-        let releaser = self.kind.map_addr(|kind| kind & !LENT);
+        let releaser = self.kind.map_addr(|kind| kind & !(LENT | ANNOUNCED));
         // SAFETY: by the invariant it is the releaser for these words.
         unsafe { ((*releaser).0)(self.words.0, self.words.1) };
     }

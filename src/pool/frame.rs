@@ -1,18 +1,23 @@
 //! A frame: one pool's deferred releases, and the drain that sends them.
 
 use std::any::Any;
-use std::cell::{Cell, UnsafeCell};
+use std::cell::{Cell, RefCell, UnsafeCell};
 use std::mem;
 use std::panic::{self, AssertUnwindSafe, Location};
 
+use rustc_hash::{FxBuildHasher, FxHashSet};
+
 use super::entry::Entry;
 use super::warnings;
+use crate::block::Head;
 use crate::deep_drop;
 use crate::sync::exiting;
 
 /// The most buffer that an empty frame holds on to, and that a thread's spare frames share.
 pub(super) const KEPT_BYTES: usize = 4 << 20;
 const FIRST_CAPACITY: usize = 16;
+/// How many slot reads a reserved frame takes beside its objects.
+const RESERVED_READS: usize = 64;
 
 /// The payload of the first destructor that panicked in a drain.
 pub(crate) type Panic = Box<dyn Any + Send>;
@@ -33,6 +38,12 @@ pub(crate) struct Frame {
     warned: Cell<bool>,
     /// Whether it must be tidied before it is opened again.
     untidy: Cell<bool>,
+    /// The objects that were read from slots by counting, so that none is added twice.
+    counted: RefCell<FxHashSet<usize>>,
+    /// Whether new reads must count even where they could announce.
+    counts_reads: Cell<bool>,
+    /// How many entries it promises to take without allocating.
+    reserved: usize,
 }
 
 /// An `Autoreleased`'s claim to a vacancy.
@@ -53,6 +64,32 @@ impl Frame {
             opened_at: Cell::new(opened_at),
             warned: Cell::new(false),
             untidy: Cell::new(true),
+            counted: RefCell::new(FxHashSet::with_hasher(FxBuildHasher)),
+            counts_reads: Cell::new(false),
+            reserved: 0,
+        }
+    }
+
+    /// A frame that takes `objects` entries and [`RESERVED_READS`] more without allocating,
+    /// warning or faulting in a page of its buffer.
+    pub(super) fn with_reserve(opened_at: &'static Location<'static>, objects: usize) -> Self {
+        let room = objects.saturating_add(RESERVED_READS);
+        let mut frame = Self::new(opened_at);
+        frame.reserved = room;
+        frame.limit.set(room);
+        frame.counted.get_mut().reserve(room);
+        let entries = frame.entries.get_mut();
+        entries.reserve_exact(room);
+        entries.resize_with(room, || Entry::vacancy(1));
+        std::hint::black_box(entries).clear();
+        frame
+    }
+
+    /// An empty frame that makes the same promise as this one.
+    pub(super) fn like(&self) -> Self {
+        match self.reserved.checked_sub(RESERVED_READS) {
+            Some(objects) => Self::with_reserve(self.opened_at.get(), objects),
+            None => Self::new(self.opened_at.get()),
         }
     }
 
@@ -82,7 +119,7 @@ impl Frame {
     }
 
     #[inline(always)]
-    pub(super) fn has_room(&self) -> bool {
+    pub(crate) fn has_room(&self) -> bool {
         self.len() < self.limit.get()
     }
 
@@ -90,18 +127,56 @@ impl Frame {
     /// keeps the frame open through any warning.
     #[inline(always)]
     pub(crate) fn push(&self, make: impl FnOnce() -> Entry) {
+        self.make_room();
+        // SAFETY: room was just made.
+        unsafe { self.push_within_capacity(make) };
+    }
+
+    /// Leaves room in the buffer for one more entry. It may run the logger first.
+    #[inline(always)]
+    pub(crate) fn make_room(&self) {
         if !self.has_room() {
             self.warn_and_grow();
         }
-        // SAFETY: there was room, or there is now.
-        unsafe { self.push_within_capacity(make) };
+    }
+
+    /// Whether one more object fits without growing, or taking the room kept for reads.
+    #[inline(always)]
+    pub(super) fn has_room_for_object(&self) -> bool {
+        let kept_for_reads = match self.reserved {
+            0 => 0,
+            _ => RESERVED_READS.saturating_sub(self.counted.borrow().len()),
+        };
+        self.len() + kept_for_reads < self.limit.get()
+    }
+
+    #[inline(always)]
+    pub(crate) fn counts_reads(&self) -> bool {
+        self.counts_reads.get()
+    }
+
+    pub(crate) fn count_reads(&self) {
+        self.counts_reads.set(true);
+        self.untidy.set(true);
+    }
+
+    #[inline]
+    pub(crate) fn has_counted(&self, object: Head) -> bool {
+        self.counted.borrow().contains(&object.as_ptr().addr())
+    }
+
+    /// Returns whether the object is new to the frame. If so, the caller must add its entry.
+    #[inline]
+    pub(crate) fn note_counted(&self, object: Head) -> bool {
+        self.untidy.set(true);
+        self.counted.borrow_mut().insert(object.as_ptr().addr())
     }
 
     /// # Safety
     ///
     /// The buffer has room.
     #[inline(always)]
-    unsafe fn push_within_capacity(&self, make: impl FnOnce() -> Entry) -> usize {
+    pub(crate) unsafe fn push_within_capacity(&self, make: impl FnOnce() -> Entry) -> usize {
         let index = self.len();
         let entry = make();
         // SAFETY: the caller's duty.
@@ -205,26 +280,26 @@ impl Frame {
     pub(crate) unsafe fn drain(&self) -> Option<Panic> {
         // SAFETY: the caller's duty.
         unsafe {
-            if self.len() == 0 || self.release_plain_run() {
+            if self.len() == 0 || self.release_quiet_run() {
                 return None;
             }
             self.drain_with_destructors()
         }
     }
 
-    /// Releases the plain entries at the end, and returns whether that left none.
+    /// Releases the entries at the end that run no destructor, and returns whether that was all.
     ///
     /// # Safety
     ///
     /// As for [`Frame::drain`].
     #[inline]
-    unsafe fn release_plain_run(&self) -> bool {
+    unsafe fn release_quiet_run(&self) -> bool {
         self.with_entries(|entries| {
             let mut rest = entries.as_slice();
             // SAFETY: nothing borrows through the entries, and each one released is cut off.
             unsafe {
                 while let [earlier @ .., last] = rest
-                    && last.release_if_plain()
+                    && last.release_if_quiet()
                 {
                     rest = earlier;
                 }
@@ -240,11 +315,29 @@ impl Frame {
     /// As for [`Frame::drain`].
     #[inline(never)]
     unsafe fn drain_with_destructors(&self) -> Option<Panic> {
+        let mut first = None;
+        // SAFETY: the caller's duty.
+        unsafe {
+            self.drain_reporting(|payload| match first {
+                None => first = Some(payload),
+                Some(_) => discard(payload),
+            });
+        }
+        first
+    }
+
+    /// Drains, and passes each destructor's panic to `report`.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Frame::drain`].
+    #[inline(always)]
+    pub(crate) unsafe fn drain_reporting(&self, mut report: impl FnMut(Panic)) {
         let release_all = || {
             while let Some(entry) = self.with_entries(Vec::pop) {
                 // SAFETY: the entry has left the frame, and nothing borrows through it.
                 unsafe {
-                    if entry.release_if_plain() {
+                    if entry.release_if_quiet() {
                     } else if entry.is_vacancy() {
                         self.abandon_vacancy();
                     } else {
@@ -254,16 +347,11 @@ impl Frame {
             }
         };
         // A drop guard would abort on the second panic. Catching and going round again does not.
-        let mut first = None;
         while let Err(payload) =
             panic::catch_unwind(AssertUnwindSafe(|| deep_drop::with_room(release_all)))
         {
-            match first {
-                None => first = Some(payload),
-                Some(_) => discard(payload),
-            }
+            report(payload);
         }
-        first
     }
 
     /// Moves the releases that nothing borrows through to the end of `other`, in order.
@@ -288,23 +376,43 @@ impl Frame {
         self.untidy.get()
     }
 
-    /// Makes an empty frame fit to be opened again.
+    /// Readies a drained frame for more entries, and frees buffers too large to keep.
+    #[inline]
+    pub(crate) fn reuse(&self) {
+        if !self.untidy.get() {
+            return;
+        }
+        self.counts_reads.set(false);
+        let mut counted = self.counted.borrow_mut();
+        let used = counted.len();
+        if used != 0 {
+            counted.clear();
+            // Clearing takes time in proportion to the capacity.
+            counted.shrink_to(self.reserved.max(2 * used));
+        }
+        drop(counted);
+        if self.buffer_bytes() > KEPT_BYTES && self.reserved == 0 {
+            self.free_buffers();
+        }
+    }
+
+    /// Readies a drained frame to be opened as another pool.
     pub(super) fn tidy(&self) {
+        self.reuse();
         self.warned.set(false);
         self.untidy.set(false);
     }
 
+    #[inline]
     pub(super) fn buffer_bytes(&self) -> usize {
-        self.capacity() * size_of::<Entry>()
+        self.capacity() * size_of::<Entry>() + self.counted.borrow().capacity() * size_of::<usize>()
     }
 
-    /// Frees an empty frame's buffer if it is larger than `bytes`.
-    #[inline]
-    pub(super) fn trim_to(&self, bytes: usize) {
-        if self.buffer_bytes() > bytes {
-            self.limit.set(0);
-            self.with_entries(Vec::shrink_to_fit);
-        }
+    #[cold]
+    pub(super) fn free_buffers(&self) {
+        self.limit.set(0);
+        self.with_entries(Vec::shrink_to_fit);
+        self.counted.borrow_mut().shrink_to_fit();
     }
 }
 

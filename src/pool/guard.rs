@@ -2,7 +2,7 @@
 
 use std::panic::Location;
 
-use super::frame::{Frame, KEPT_BYTES};
+use super::frame::Frame;
 use super::methods::pool_methods;
 use super::stack::{self, NodeRef};
 
@@ -51,8 +51,13 @@ impl AutoreleasePool {
     #[inline(always)]
     #[track_caller]
     pub fn new() -> Self {
+        Self::open_at(Location::caller())
+    }
+
+    #[inline(always)]
+    pub(crate) fn open_at(site: &'static Location<'static>) -> Self {
         Self {
-            node: stack::open(Location::caller()),
+            node: stack::open(site),
         }
     }
 
@@ -80,11 +85,6 @@ impl AutoreleasePool {
     pub(crate) fn frame(&self) -> &Frame {
         self.node.frame()
     }
-
-    #[inline(always)]
-    fn kept_bytes(&self) -> usize {
-        KEPT_BYTES
-    }
 }
 
 pool_methods!(AutoreleasePool, handle: [], value: []);
@@ -93,6 +93,23 @@ impl Drop for AutoreleasePool {
     #[inline(always)]
     fn drop(&mut self) {
         // SAFETY: the guard opened the node, and everything that it lent borrowed the guard.
-        unsafe { stack::close(self.node) };
+        unsafe { stack::close(self.node, false) };
     }
+}
+
+/// Runs `work` in a new pool. The pools that it leaves open leave the stack when it ends.
+#[inline(always)]
+pub(crate) fn isolated<R>(site: &'static Location<'static>, work: impl FnOnce() -> R) -> R {
+    struct Isolated(NodeRef);
+    impl Drop for Isolated {
+        #[inline(always)]
+        fn drop(&mut self) {
+            // SAFETY: the guard opened the node, and lent nothing.
+            unsafe { stack::close(self.0, true) };
+        }
+    }
+    let pool = Isolated(stack::open(site));
+    let result = work();
+    drop(pool);
+    result
 }

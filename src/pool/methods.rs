@@ -73,7 +73,7 @@ macro_rules! pool_methods {
             pub fn clear(&mut self) {
                 // SAFETY: `&mut self` ends every borrow of the pool.
                 let panic = unsafe { self.frame().drain() };
-                self.frame().trim_to(self.kept_bytes());
+                self.frame().reuse();
                 $crate::pool::frame::resume(panic);
             }
 

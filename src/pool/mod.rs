@@ -1,6 +1,7 @@
 //! Pools: deferred releases, the frames that hold them, and each thread's stack of frames.
 
 mod autoreleased;
+mod detached;
 mod entry;
 mod frame;
 mod guard;
@@ -10,6 +11,12 @@ mod stack;
 mod warnings;
 
 pub use autoreleased::{Autoreleased, NoPoolError};
+pub use detached::{DetachedPool, PoolFullError};
 pub use guard::{AutoreleasePool, with_pool};
 pub use pooled::Pooled;
 pub use warnings::set_growth_warning;
+
+pub(crate) use detached::{Lane, WakeOnDrop};
+pub(crate) use entry::Entry;
+pub(crate) use frame::{Frame, Panic, discard};
+pub(crate) use guard::isolated;

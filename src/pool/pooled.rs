@@ -104,6 +104,20 @@ impl<'pool, T: ?Sized, O: Object<Target = T>> Pooled<'pool, T, O> {
     }
 }
 
+impl<T: ?Sized> Pooled<'_, T> {
+    /// # Safety
+    ///
+    /// `value` is a `Retained`'s pointer, and the object lives for as long as the result.
+    #[inline(always)]
+    pub(crate) unsafe fn from_value_ptr(value: NonNull<T>) -> Self {
+        // INVARIANT: a `Retained` is a transparent wrapper of this pointer.
+        Self {
+            handle: MaybeUninit::new(value),
+            borrows: PhantomData,
+        }
+    }
+}
+
 impl<T: ?Sized, O> Clone for Pooled<'_, T, O> {
     #[inline(always)]
     fn clone(&self) -> Self {

@@ -23,6 +23,8 @@ pub(super) struct Node {
     above: Cell<Option<NodeRef>>,
     /// What it counts for in [`Stack::kept`].
     charge: Cell<usize>,
+    /// It is open, but below the root.
+    aside: Cell<bool>,
     /// It has left the chain, and waits only for its strays.
     retired: Cell<bool>,
 }
@@ -89,15 +91,23 @@ fn add_spare() -> NodeRef {
     })
 }
 
-/// Drains a frame and closes it.
+/// Drains a frame and closes it. With `isolate`, the newer frames that are still open leave the
+/// stack, so that nothing is autoreleased into them again.
 ///
 /// # Safety
 ///
 /// The caller opened `node`, and uses neither it nor what it lent again.
 #[inline(always)]
-pub(super) unsafe fn close(node: NodeRef) {
+pub(super) unsafe fn close(node: NodeRef, isolate: bool) {
+    let set_newer_aside = || {
+        if isolate && STACK.with(|stack| stack.top.get()) != Some(node) {
+            STACK.with(|stack| stack.set_aside_above(node));
+        }
+    };
+    set_newer_aside();
     // SAFETY: the caller's duty.
     let panic = unsafe { node.frame.drain() };
+    set_newer_aside();
     STACK.with(|stack| {
         if stack.top.get() == Some(node) && !node.frame.is_untidy() {
             stack.top.set(node.below.get());
@@ -157,7 +167,7 @@ impl Stack {
         }
         node.unlink();
         node.frame.tidy();
-        node.frame.trim_to(KEPT_BYTES - size_of::<Node>());
+        node.aside.set(false);
         self.kept.update(|kept| kept - node.charge.take());
 
         // The newest buffer is the likeliest to be needed again, so older ones make way for it.
@@ -202,13 +212,15 @@ impl Stack {
     #[cold]
     fn set_aside_above(&self, keep: NodeRef) {
         let root = self.root.get().expect("an open frame has a root");
-        while self.top.get() != Some(keep) {
+        // Under interleaved coroutines, `keep` may have been set aside itself.
+        while self.top.get() != Some(keep) && !keep.aside.get() {
             let node = keep.above.get().expect("the top is above it");
             if self.top.get() == Some(node) {
                 self.top.set(Some(keep));
             }
             node.unlink();
             node.link(root.below.get(), Some(root));
+            node.aside.set(true);
         }
     }
 }
@@ -229,7 +241,7 @@ fn on_exit() {
             }
             let done = last.frame.len() == 0;
             // SAFETY: it was opened above, and holds nothing that was lent.
-            unsafe { close(last) };
+            unsafe { close(last, false) };
             // Otherwise destructors ran, and they may have left pools open.
             if done {
                 break;
@@ -255,6 +267,7 @@ impl NodeRef {
             below: Cell::new(None),
             above: Cell::new(None),
             charge: Cell::new(0),
+            aside: Cell::new(false),
             retired: Cell::new(false),
         }))))
     }
@@ -282,7 +295,7 @@ impl NodeRef {
 
     /// Ends a closed node that has left the chain.
     fn retire(self) {
-        self.frame.trim_to(0);
+        self.frame.free_buffers();
         self.retired.set(true);
         self.free_if_unused();
     }

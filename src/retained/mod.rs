@@ -82,9 +82,11 @@ impl<T: ?Sized> Retained<T> {
     #[inline(always)]
     #[must_use = "dropping the new handle undoes the retain"]
     pub fn retain(&self) -> Self {
-        Self::counts(self).retain();
-        // SAFETY: the new handle takes the count just added.
-        unsafe { Self::from_value_ptr(self.value) }
+        // SAFETY: this handle keeps the object alive, and the new one takes the count added.
+        unsafe {
+            Self::head(self).retain();
+            Self::from_value_ptr(self.value)
+        }
     }
 
     /// The count now. Other threads may change it at any time.

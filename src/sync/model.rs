@@ -37,3 +37,13 @@ pub(super) fn watch_for_exit() {}
 pub(crate) fn exit_thread() {
     super::exit::run_hooks();
 }
+
+/// loom treats `SeqCst` loads and stores as acquire and release, but it does model the fence.
+pub(crate) fn model_seq_cst() {
+    atomic::fence(atomic::Ordering::SeqCst);
+}
+
+macro_rules! const_fn {
+    ($($function:tt)*) => { $($function)* };
+}
+pub(crate) use const_fn;

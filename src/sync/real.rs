@@ -33,3 +33,15 @@ pub(super) fn watch_for_exit() {
     std::thread_local!(static WATCHER: Watcher = const { Watcher });
     WATCHER.with(|_| ());
 }
+
+/// Marks where a `SeqCst` write must come before a `SeqCst` read. The orderings see to that.
+#[inline(always)]
+pub(crate) fn model_seq_cst() {}
+
+/// Declares a function that is `const` except under loom.
+macro_rules! const_fn {
+    ($(#[$attribute:meta])* $visibility:vis fn $($rest:tt)*) => {
+        $(#[$attribute])* $visibility const fn $($rest)*
+    };
+}
+pub(crate) use const_fn;

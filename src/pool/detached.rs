@@ -1,0 +1,166 @@
+//! [`DetachedPool`]: a frame that is on no thread's stack.
+
+use std::fmt;
+use std::panic::Location;
+use std::thread::Thread;
+
+use super::entry;
+use super::frame::{self, Frame, Panic};
+use super::methods::pool_methods;
+use super::pooled::Pooled;
+use crate::announce::Hold;
+use crate::object::Object;
+
+/// A pool that can move between threads, so that a task may own one across `.await`.
+///
+/// It has [`AutoreleasePool`](crate::AutoreleasePool)'s methods, for objects that are `Send`.
+/// It is never on a thread's stack, so `autorelease` never puts anything in it.
+///
+/// ```
+/// use autorelease::DetachedPool;
+///
+/// let pool = DetachedPool::new();
+/// let kept = pool.alloc_str("request 7").retain();
+/// std::thread::spawn(move || pool.drain()).join().unwrap();
+/// assert_eq!(kept.retain_count(), 1);
+/// ```
+#[must_use = "a pool drains as soon as it is dropped"]
+pub struct DetachedPool {
+    /// # Invariants
+    ///
+    /// Every entry may be released on any thread, and none is a vacancy.
+    frame: Frame,
+    /// Lets a real-time thread read slots without setting anything up.
+    hold: Option<Hold>,
+    pub(crate) lane: Option<Box<Lane>>,
+}
+
+// SAFETY: by the invariant the entries may go anywhere, and nothing else points at the frame.
+unsafe impl Send for DetachedPool {}
+
+/// A pool's end of its two queues to a reclaimer: full batches out, and empty ones back.
+pub(crate) struct Lane {
+    pub(crate) full: rtrb::Producer<DetachedPool>,
+    pub(crate) empty: rtrb::Consumer<DetachedPool>,
+    /// Dropped last, so the reclaimer wakes to find the queues abandoned and frees them.
+    pub(crate) reclaimer: WakeOnDrop,
+}
+
+pub(crate) struct WakeOnDrop(pub(crate) Thread);
+
+impl Drop for WakeOnDrop {
+    fn drop(&mut self) {
+        self.0.unpark();
+    }
+}
+
+/// The error of [`DetachedPool::try_add`]: the pool would have to grow.
+#[derive(thiserror::Error)]
+#[error("the pool is at its capacity")]
+pub struct PoolFullError<O>(
+    /// The handle that was not added.
+    pub O,
+);
+
+impl<O> PoolFullError<O> {
+    /// The handle that was not added.
+    pub fn into_inner(self) -> O {
+        self.0
+    }
+}
+
+impl<O> fmt::Debug for PoolFullError<O> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("PoolFullError").finish_non_exhaustive()
+    }
+}
+
+impl DetachedPool {
+    /// An empty pool. It allocates nothing until it is used.
+    #[inline]
+    #[track_caller]
+    pub fn new() -> Self {
+        Self::around(Frame::new(Location::caller()))
+    }
+
+    /// Like [`add`](Self::add), but it never allocates. It is meant for a pool from
+    /// [`Reclaimer::pool`](crate::Reclaimer::pool).
+    ///
+    /// It does not compile for a handle that would have to be boxed: one that is wider than a
+    /// reference to its target.
+    ///
+    /// # Errors
+    ///
+    /// If the pool is at its capacity. The error gives the handle back.
+    #[inline(always)]
+    pub fn try_add<O>(&self, object: O) -> Result<Pooled<'_, O::Target, O>, PoolFullError<O>>
+    where
+        O: Object + Send + 'static,
+    {
+        const {
+            let fits = entry::fits::<O, *const O::Target>();
+            assert!(
+                fits,
+                "this handle is too wide to be added without allocating"
+            );
+        }
+        if self.frame.has_room_for_object() {
+            Ok(self.add(object))
+        } else {
+            Err(PoolFullError(object))
+        }
+    }
+
+    #[inline]
+    fn around(frame: Frame) -> Self {
+        Self {
+            frame,
+            hold: None,
+            lane: None,
+        }
+    }
+
+    /// A pool that takes `capacity` objects, and reads slots, without allocating.
+    pub(crate) fn real_time(site: &'static Location<'static>, capacity: usize) -> Self {
+        let mut pool = Self::around(Frame::with_reserve(site, capacity));
+        pool.hold = Some(Hold::for_counting());
+        pool
+    }
+
+    /// An empty pool whose buffers can stand in for this one's.
+    pub(crate) fn spare(&self) -> Self {
+        Self::around(self.frame.like())
+    }
+
+    #[inline]
+    pub(crate) fn swap_entries(&mut self, other: &mut Self) {
+        std::mem::swap(&mut self.frame, &mut other.frame);
+    }
+
+    /// Like `clear`, but passes every destructor's panic to `report`.
+    pub(crate) fn clear_reporting(&mut self, report: impl FnMut(Panic)) {
+        // SAFETY: `&mut self` ends every borrow of the pool.
+        unsafe { self.frame.drain_reporting(report) };
+        self.frame.reuse();
+    }
+
+    #[inline(always)]
+    pub(crate) fn frame(&self) -> &Frame {
+        &self.frame
+    }
+
+    #[inline(always)]
+    pub(crate) fn hold(&self) -> Option<&Hold> {
+        self.hold.as_ref()
+    }
+}
+
+pool_methods!(DetachedPool, handle: [+ Send], value: [+ Send + Sync]);
+
+impl Drop for DetachedPool {
+    #[inline]
+    fn drop(&mut self) {
+        // SAFETY: everything that the pool lent borrowed it.
+        frame::resume(unsafe { self.frame.drain() });
+    }
+}

@@ -1,0 +1,210 @@
+//! Reading a slot into a pool: by announcement where there is room, and by counting where not.
+
+use std::marker::PhantomData;
+use std::ptr::{self, NonNull};
+
+use super::stored::Stored;
+use crate::announce::{self, Bucket, Hold, Place, Source};
+use crate::block::Head;
+use crate::pool::{Entry, Frame};
+use crate::{AutoreleasePool, DetachedPool, Pooled, Retained};
+
+/// A pool that a `Slot<T>` can be read into: any [`AutoreleasePool`], and a [`DetachedPool`] if
+/// `T` is `Send` and `Sync`.
+pub trait PoolFor<T: ?Sized>: Sealed<T> {}
+
+impl<T: ?Sized, P: Sealed<T>> PoolFor<T> for P {}
+
+pub trait Sealed<T: ?Sized> {
+    fn destination(&self) -> Destination<'_>;
+}
+
+/// A frame that stays undrained for `'pool`.
+#[allow(missing_debug_implementations, reason = "users cannot name it")]
+#[derive(Clone, Copy)]
+pub struct Destination<'pool> {
+    frame: &'pool Frame,
+    /// Only a frame that stays at one address on one thread announces.
+    announces: bool,
+    hold: Option<&'pool Hold>,
+}
+
+impl<T: ?Sized> Sealed<T> for AutoreleasePool {
+    #[inline(always)]
+    fn destination(&self) -> Destination<'_> {
+        Destination {
+            frame: self.frame(),
+            announces: true,
+            hold: None,
+        }
+    }
+}
+
+impl<T: ?Sized + Send + Sync> Sealed<T> for DetachedPool {
+    #[inline(always)]
+    fn destination(&self) -> Destination<'_> {
+        Destination {
+            frame: self.frame(),
+            announces: false,
+            hold: self.hold(),
+        }
+    }
+}
+
+impl<T: ?Sized, P: Sealed<T>> Sealed<T> for &P {
+    #[inline(always)]
+    fn destination(&self) -> Destination<'_> {
+        P::destination(self)
+    }
+}
+
+impl<T: ?Sized, P: Sealed<T>> Sealed<T> for &mut P {
+    #[inline(always)]
+    fn destination(&self) -> Destination<'_> {
+        P::destination(self)
+    }
+}
+
+/// A confirmed announcement of a `Stored<T>` object, withdrawn when dropped.
+#[repr(C)]
+pub(super) struct Announcement<T: ?Sized> {
+    place: &'static Place,
+    object: Head,
+    owns: PhantomData<Stored<T>>,
+}
+
+impl<T: ?Sized> Announcement<T> {
+    /// # Safety
+    ///
+    /// `source` holds `Stored<T>` objects, and `bucket` is this thread's for `object`.
+    #[inline(always)]
+    pub(super) unsafe fn new(
+        source: &Source,
+        bucket: &'static Bucket,
+        object: Head,
+    ) -> Option<Self> {
+        let place = bucket.empty_place()?;
+        Some(Self {
+            place,
+            object: place.announce(source, object)?,
+            owns: PhantomData,
+        })
+    }
+
+    #[inline(always)]
+    pub(super) fn get(&self) -> &T {
+        // SAFETY: the announcement keeps the object live.
+        unsafe { Stored::value(self.object).as_ref() }
+    }
+
+    #[inline(always)]
+    pub(super) fn retain(&self) -> Retained<T> {
+        // SAFETY: the announcement keeps the object live for as long as this borrow is used.
+        unsafe { Pooled::from_value_ptr(Stored::<T>::value(self.object)) }.retain()
+    }
+}
+
+impl<T: ?Sized> Drop for Announcement<T> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        if let Some(paid) = self.place.withdraw() {
+            // SAFETY: a writer paid one count of the announced object.
+            drop(unsafe { Stored::<T>::from_head(paid) });
+        }
+    }
+}
+
+impl Destination<'_> {
+    /// Returns the slot's value, which lives until the frame drains.
+    ///
+    /// # Safety
+    ///
+    /// `source` holds `Stored<T>` objects, which may be dropped wherever the frame drains.
+    #[inline(always)]
+    pub(super) unsafe fn read<T: ?Sized + 'static>(self, source: &Source) -> Option<NonNull<T>> {
+        let seen = announce::peek(source)?;
+        // SAFETY: the caller's duty. Either path has the frame keep the object that it returns.
+        unsafe {
+            let object = match self.read_by_announcing::<T>(source, seen) {
+                Some(object) => object,
+                None => self.read_slowly::<T>(source)?,
+            };
+            Some(Stored::value(object))
+        }
+    }
+
+    #[inline(always)]
+    fn owner(self) -> usize {
+        ptr::from_ref(self.frame).addr()
+    }
+
+    /// # Safety
+    ///
+    /// As for [`Destination::read`].
+    #[inline(always)]
+    unsafe fn read_by_announcing<T: ?Sized>(self, source: &Source, seen: Head) -> Option<Head> {
+        if !self.announces {
+            return None;
+        }
+        let bucket = announce::bucket(seen)?;
+        if bucket.has(seen, self.owner()) {
+            return Some(seen);
+        }
+        if !self.frame.has_room() || self.frame.counts_reads() {
+            return None;
+        }
+        // SAFETY: the caller's duty. The frame has room, and an announcement starts with its
+        // place and its object.
+        unsafe {
+            let announcement = Announcement::<T>::new(source, bucket, seen)?;
+            let object = announcement.object;
+            announcement.place.assign_to(self.owner());
+            self.frame
+                .push_within_capacity(|| Entry::of_announcement(announcement).lent());
+            Some(object)
+        }
+    }
+
+    /// # Safety
+    ///
+    /// As for [`Destination::read`].
+    #[inline(never)]
+    unsafe fn read_slowly<T: ?Sized>(self, source: &Source) -> Option<Head> {
+        if self.announces {
+            announce::join();
+        }
+        let seen = announce::peek(source)?;
+        if self.frame.has_counted(seen) {
+            return Some(seen);
+        }
+        // This may run the logger, so it comes before anything is announced.
+        self.frame.make_room();
+        if self.announces {
+            let seen = announce::peek(source)?;
+            // SAFETY: the caller's duty.
+            if let Some(object) = unsafe { self.read_by_announcing::<T>(source, seen) } {
+                return Some(object);
+            }
+            if !announce::bucket(seen).is_some_and(|bucket| bucket.is_full_of(self.owner())) {
+                // A place is or may come free, and the quick path would add the object again.
+                self.frame.count_reads();
+            }
+        }
+        let object = match self.hold {
+            Some(hold) => hold.load(source),
+            None => announce::load(source),
+        }?;
+        // SAFETY: `load` added a count, and room was made above. If the frame has a count
+        // already, that one outlasts this.
+        unsafe {
+            if self.frame.note_counted(object) {
+                let stored = Stored::<T>::from_head(object);
+                self.frame
+                    .push_within_capacity(|| Entry::of_value(stored).lent());
+            } else {
+                object.release_extra();
+            }
+        }
+        Some(object)
+    }
+}

@@ -1,0 +1,137 @@
+//! [`Slot`], an [`OptionSlot`] that is never empty.
+
+use std::fmt;
+
+use super::{Mismatch, OptionSlot, PoolFor};
+use crate::pool::Pooled;
+use crate::retained::Retained;
+
+/// A strong field that threads read and replace at once: Objective-C's atomic property.
+///
+/// Readers and writers never wait for each other, and no destructor runs under a lock. `T` may
+/// be a trait object, a `str` or a slice.
+///
+/// ```
+/// use autorelease::{AutoreleasePool, Retained, Slot};
+///
+/// let limit = Slot::new(Retained::new(10));
+/// AutoreleasePool::scope(|pool| {
+///     let before = limit.get(pool);
+///     limit.set(Retained::new(20));
+///     assert_eq!((*before, *limit.get(pool)), (10, 20));
+/// });
+/// ```
+#[doc(alias = "ArcSwap", alias = "atomic")]
+pub struct Slot<T: ?Sized>(pub(crate) OptionSlot<T>);
+
+#[inline(always)]
+fn filled<V>(content: Option<V>) -> V {
+    content.expect("a Slot is never empty")
+}
+
+impl<T: ?Sized> Slot<T> {
+    /// A slot that holds `object`.
+    #[inline]
+    pub fn new(object: Retained<T>) -> Self {
+        Self(OptionSlot::new(Some(object)))
+    }
+
+    /// Borrows the object until `pool` drains, whatever writers do meanwhile.
+    ///
+    /// As a rule it touches no count, so readers on different threads share nothing that they
+    /// write. Reading the same object again in one pool adds no entry.
+    #[inline(always)]
+    pub fn get<'pool>(&self, pool: &'pool impl PoolFor<T>) -> Pooled<'pool, T>
+    where
+        T: 'static,
+    {
+        filled(self.0.get(pool))
+    }
+
+    /// Retains the object. This is the form to hold across an `.await`.
+    #[inline]
+    pub fn load(&self) -> Retained<T> {
+        filled(self.0.load())
+    }
+
+    /// Lends the value to `read`, with no pool. `read` may use this slot, and write to it.
+    #[inline]
+    pub fn with<R>(&self, read: impl FnOnce(&T) -> R) -> R {
+        self.0.with(|value| read(filled(value)))
+    }
+
+    /// Stores `new`, and releases what the slot held.
+    #[inline]
+    pub fn set(&self, new: Retained<T>) {
+        self.0.set(Some(new));
+    }
+
+    /// Stores `new`, and returns what the slot held.
+    #[inline]
+    pub fn swap(&self, new: Retained<T>) -> Retained<T> {
+        filled(self.0.swap(Some(new)))
+    }
+
+    /// Stores `new` if the slot holds the very object `expected`, and returns what it held.
+    ///
+    /// # Errors
+    ///
+    /// If it holds something else. The error has that, and `new`.
+    pub fn compare_and_swap(
+        &self,
+        expected: &T,
+        new: Retained<T>,
+    ) -> Result<Retained<T>, Mismatch<Retained<T>>> {
+        match self.0.compare_and_swap(Some(expected), Some(new)) {
+            Ok(old) => Ok(filled(old)),
+            Err(Mismatch { current, new }) => Err(Mismatch {
+                current: filled(current),
+                new: filled(new),
+            }),
+        }
+    }
+
+    /// Stores what `change` makes of the current value, and returns the object replaced. If
+    /// another write comes between, `change` runs again.
+    ///
+    /// ```
+    /// use autorelease::{Retained, Slot};
+    ///
+    /// let hits = Slot::new(Retained::new(0));
+    /// hits.update(|hits| hits + 1);
+    /// assert_eq!(*hits.load(), 1);
+    /// ```
+    #[doc(alias = "rcu")]
+    pub fn update<N: Into<Retained<T>>>(&self, mut change: impl FnMut(&T) -> N) -> Retained<T> {
+        filled(self.0.update(|value| Some(change(filled(value)).into())))
+    }
+
+    /// Ends the slot, and returns what it held.
+    #[inline]
+    pub fn into_inner(self) -> Retained<T> {
+        filled(self.0.into_inner())
+    }
+}
+
+impl<T: ?Sized> Default for Slot<T>
+where
+    Retained<T>: Default,
+{
+    #[inline]
+    fn default() -> Self {
+        Self::new(Retained::default())
+    }
+}
+
+impl<T: ?Sized> From<Retained<T>> for Slot<T> {
+    #[inline]
+    fn from(object: Retained<T>) -> Self {
+        Self::new(object)
+    }
+}
+
+impl<T: ?Sized + fmt::Debug> fmt::Debug for Slot<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.with(|value| f.debug_tuple("Slot").field(&value).finish())
+    }
+}
