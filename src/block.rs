@@ -8,9 +8,11 @@ use std::ptr::NonNull;
 
 use crate::count::{Counts, Last};
 use crate::heap::{self, Class};
+use crate::probe::{Origin, Record};
 
 #[repr(C)]
 struct Prefix {
+    record: Record,
     counts: Counts,
 }
 
@@ -70,7 +72,7 @@ pub struct Head(NonNull<Prefix>);
 impl Head {
     /// Allocates a block with these counts, and room for a value that the caller writes.
     #[inline(always)]
-    pub(crate) fn allocate(value: Layout, counts: Counts, zeroed: bool) -> Self {
+    pub(crate) fn allocate(origin: Origin, value: Layout, counts: Counts, zeroed: bool) -> Self {
         let shape = Shape::of(value);
         let Ok(layout) = Layout::from_size_align(shape.size, shape.align) else {
             too_large()
@@ -79,7 +81,8 @@ impl Head {
         // an aligned prefix before `offset`.
         unsafe {
             let head = Self::of(heap::alloc(layout, zeroed).add(shape.offset));
-            head.0.write(Prefix { counts });
+            let record = Record::born(origin, shape.size);
+            head.0.write(Prefix { record, counts });
             head
         }
     }
@@ -122,6 +125,11 @@ impl Head {
         unsafe { &(*self.0.as_ptr()).counts }
     }
 
+    #[inline(always)]
+    pub(crate) fn record(self) -> NonNull<Record> {
+        self.0.cast()
+    }
+
     /// # Safety
     ///
     /// The object is alive throughout.
@@ -150,6 +158,7 @@ impl Head {
     pub(crate) unsafe fn vacate(self, value: Layout, last: Last) {
         // SAFETY: `last` says whether the caller has the memory or one weak hold on it.
         unsafe {
+            self.record().as_ref().died();
             match last {
                 Last::Owner => self.free(value),
                 Last::WithWeaks => self.leave_to_weaks(value),
@@ -216,7 +225,12 @@ impl Head {
     unsafe fn free(self, value: Layout) {
         let shape = Shape::of(value);
         // SAFETY: the same layout gives the shape that `allocate` used.
-        unsafe { heap::free(self.value().sub(shape.offset), shape.layout()) };
+        unsafe {
+            let block = self.value().sub(shape.offset);
+            if !Record::hold_back(self.record(), block, shape.layout()) {
+                heap::free(block, shape.layout());
+            }
+        }
     }
 
     /// The class of a block made for `value`, if [`Head::release_plain`] can free it.

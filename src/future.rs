@@ -5,6 +5,7 @@ use std::pin::Pin;
 use std::task::{Context, Poll};
 
 use crate::pool;
+use crate::probe::Site;
 
 /// Gives a future's every poll a pool, on any executor.
 pub trait PoolFutureExt: Future + Sized {
@@ -41,7 +42,7 @@ pin_project_lite::pin_project! {
     pub struct PooledFuture<F> {
         #[pin]
         future: Option<F>,
-        site: &'static Location<'static>,
+        site: Site,
     }
 
     impl<F> PinnedDrop for PooledFuture<F> {

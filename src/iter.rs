@@ -58,12 +58,12 @@ pub trait PoolIteratorExt: Iterator + Sized {
         );
         let site = Location::caller();
         loop {
-            let pool = AutoreleasePool::open_at(site);
-            let end = (0..every).find_map(|_| match self.next() {
-                Some(item) => body(&pool, item).err().map(Err),
-                None => Some(Ok(())),
+            let end = AutoreleasePool::scope_at(site, |pool| {
+                (0..every).find_map(|_| match self.next() {
+                    Some(item) => body(pool, item).err().map(Err),
+                    None => Some(Ok(())),
+                })
             });
-            pool.drain();
             if let Some(result) = end {
                 return result;
             }

@@ -16,10 +16,15 @@ mod interop;
 mod iter;
 mod object;
 mod pool;
+mod probe;
 mod reclaimer;
 mod retained;
 mod slot;
 mod sync;
+
+#[cfg(feature = "diagnostics")]
+pub mod diagnostics;
+pub mod raw;
 
 pub use future::{PoolFutureExt, PooledFuture};
 #[cfg(feature = "archery")]

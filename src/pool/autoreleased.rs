@@ -7,12 +7,13 @@ use std::mem::ManuallyDrop;
 use std::ops::Deref;
 use std::panic::Location;
 
-use super::entry::Entry;
+use super::entry::{Entry, note_deferral};
 use super::frame::Ticket;
 use super::stack::{self, NodeRef};
 use super::warnings;
 use crate::forward::forward_to_value;
 use crate::object::Object;
+use crate::probe::Note;
 use crate::retained::Retained;
 
 /// An object whose release waits for a pool to drain.
@@ -37,6 +38,7 @@ pub struct Autoreleased<T: ?Sized, O: Object<Target = T> = Retained<T>> {
     object: ManuallyDrop<O>,
     /// The vacancy that `object` fills when this is dropped.
     place: Option<(NodeRef, Ticket)>,
+    note: Note,
     target: PhantomData<*const T>,
 }
 
@@ -65,28 +67,40 @@ impl<T: ?Sized, O: Object<Target = T> + 'static> Autoreleased<T, O> {
     #[inline(always)]
     #[track_caller]
     pub(crate) fn new(object: O) -> Self {
-        let place = stack::reserve();
-        if place.is_none() {
+        let this = Self::reserving(object);
+        if this.place.is_none() {
             warnings::no_pool(Location::caller(), type_name::<O>());
         }
-        Self::with_place(object, place)
+        this
     }
 
     #[inline]
+    #[cfg_attr(feature = "diagnostics", track_caller)]
     pub(crate) fn try_new(object: O) -> Result<Self, NoPoolError<O>> {
-        match stack::reserve() {
-            None => Err(NoPoolError(object)),
-            place => Ok(Self::with_place(object, place)),
+        let this = Self::reserving(object);
+        if this.place.is_some() {
+            return Ok(this);
+        }
+        let mut this = ManuallyDrop::new(this);
+        // SAFETY: `this` is not used again, and its count is still held.
+        unsafe {
+            this.note.send(|| None, || ());
+            Err(NoPoolError(ManuallyDrop::take(&mut this.object)))
         }
     }
 
     #[inline(always)]
-    fn with_place(object: O, place: Option<(NodeRef, Ticket)>) -> Self {
-        Self {
+    #[cfg_attr(feature = "diagnostics", track_caller)]
+    fn reserving(object: O) -> Self {
+        let note = note_deferral(&object);
+        let mut this = Self {
             object: ManuallyDrop::new(object),
-            place,
+            place: None,
+            note,
             target: PhantomData,
-        }
+        };
+        this.place = stack::reserve(note);
+        this
     }
 }
 
@@ -108,12 +122,20 @@ impl<T: ?Sized, O: Object<Target = T>> Autoreleased<T, O> {
 impl<T: ?Sized, O: Object<Target = T>> Drop for Autoreleased<T, O> {
     #[inline(always)]
     fn drop(&mut self) {
-        // SAFETY: the field is not used again.
-        let object = unsafe { ManuallyDrop::take(&mut self.object) };
-        if let Some((node, ticket)) = self.place {
-            // SAFETY: the place is used only here. The frame drains on this thread, at a time
-            // that the invariant allows.
-            unsafe { stack::redeem(node, ticket, || Entry::of_object(object)) };
+        let note = self.note;
+        // SAFETY: the object, the place and the note are used only here. The frame drains on
+        // this thread, at a time that the invariant allows.
+        unsafe {
+            let object = ManuallyDrop::take(&mut self.object);
+            let unplaced = match self.place {
+                Some(place) => {
+                    stack::redeem(place, object, |object| Entry::of_object(object).noted(note))
+                }
+                None => Some(object),
+            };
+            if let Some(object) = unplaced {
+                note.send(|| None, || drop(object));
+            }
         }
     }
 }

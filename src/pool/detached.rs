@@ -10,6 +10,7 @@ use super::methods::pool_methods;
 use super::pooled::Pooled;
 use crate::announce::Hold;
 use crate::object::Object;
+use crate::probe::Site;
 
 /// A pool that can move between threads, so that a task may own one across `.await`.
 ///
@@ -93,6 +94,7 @@ impl DetachedPool {
     ///
     /// If the pool is at its capacity. The error gives the handle back.
     #[inline(always)]
+    #[cfg_attr(feature = "diagnostics", track_caller)]
     pub fn try_add<O>(&self, object: O) -> Result<Pooled<'_, O::Target, O>, PoolFullError<O>>
     where
         O: Object + Send + 'static,
@@ -121,7 +123,7 @@ impl DetachedPool {
     }
 
     /// A pool that takes `capacity` objects, and reads slots, without allocating.
-    pub(crate) fn real_time(site: &'static Location<'static>, capacity: usize) -> Self {
+    pub(crate) fn real_time(site: Site, capacity: usize) -> Self {
         let mut pool = Self::around(Frame::with_reserve(site, capacity));
         pool.hold = Some(Hold::for_counting());
         pool

@@ -7,6 +7,7 @@ use crate::announce::Place;
 use crate::block::Head;
 use crate::heap::Class;
 use crate::object::Object;
+use crate::probe::{Note, Origin};
 
 type Word = MaybeUninit<*mut ()>;
 
@@ -38,11 +39,20 @@ const TAG_BITS: u32 = 3;
 pub(crate) struct Entry {
     words: Words,
     kind: *const Releaser,
+    pub(super) note: Note,
 }
 
 /// Whether a `V` can be stored in the bytes of a `Room`.
 pub(super) const fn fits<V, Room>() -> bool {
     size_of::<V>() <= size_of::<Room>() && align_of::<V>() <= align_of::<Room>()
+}
+
+/// Tells the diagnostics that the caller is putting off `object`'s release.
+#[inline(always)]
+#[cfg_attr(feature = "diagnostics", track_caller)]
+pub(super) fn note_deferral<O: Object>(object: &O) -> Note {
+    // SAFETY: `object`'s count keeps its block.
+    unsafe { Note::deferred::<O::Target>(|| O::__block(object).map(|(head, _)| head.record())) }
 }
 
 impl Entry {
@@ -59,6 +69,7 @@ impl Entry {
         Self {
             words: Words(Word::new(head.as_ptr()), Word::uninit()),
             kind: ptr::without_provenance(class.index() << TAG_BITS | PLAIN),
+            note: Note::NONE,
         }
     }
 
@@ -97,7 +108,7 @@ impl Entry {
     /// As for [`Entry::of_object`].
     #[inline]
     pub(super) unsafe fn boxed<V>(value: V) -> (Self, NonNull<V>) {
-        let boxed = crate::Retained::new(value);
+        let boxed = crate::Retained::new_as(Origin::INTERNAL, value);
         let address = crate::Retained::value_ptr(&boxed);
         // SAFETY: a pointer fits, and the caller's duty.
         (unsafe { Self::inline(boxed) }, address)
@@ -117,7 +128,11 @@ impl Entry {
         // SAFETY: the caller promises that it fits.
         unsafe { (&raw mut words).cast::<V>().write(value) };
         let kind: &'static Releaser = const { &Releaser(release::<V>) };
-        Self { words, kind }
+        Self {
+            words,
+            kind,
+            note: Note::NONE,
+        }
     }
 
     /// A place kept for an `Autoreleased` to fill.
@@ -127,6 +142,7 @@ impl Entry {
         Self {
             words: Words(ticket, Word::uninit()),
             kind: ptr::null(),
+            note: Note::NONE,
         }
     }
 
@@ -149,6 +165,13 @@ impl Entry {
     #[inline(always)]
     fn tagged(mut self, tag: usize) -> Self {
         self.kind = self.kind.map_addr(|kind| kind | tag);
+        self
+    }
+
+    /// Attaches the note of the release that this entry stands for.
+    #[inline(always)]
+    pub(crate) fn noted(mut self, note: Note) -> Self {
+        self.note = note;
         self
     }
 

@@ -3,7 +3,7 @@
 use std::any::Any;
 use std::cell::{Cell, RefCell, UnsafeCell};
 use std::mem;
-use std::panic::{self, AssertUnwindSafe, Location};
+use std::panic::{self, AssertUnwindSafe};
 
 use rustc_hash::{FxBuildHasher, FxHashSet};
 
@@ -11,6 +11,7 @@ use super::entry::Entry;
 use super::warnings;
 use crate::block::Head;
 use crate::deep_drop;
+use crate::probe::{HighWater, Note, Site};
 use crate::sync::exiting;
 
 /// The most buffer that an empty frame holds on to, and that a thread's spare frames share.
@@ -34,7 +35,7 @@ pub(crate) struct Frame {
     limit: Cell<usize>,
     serial: Cell<u64>,
     strays: Cell<usize>,
-    opened_at: Cell<&'static Location<'static>>,
+    opened_at: Cell<Site>,
     warned: Cell<bool>,
     /// Whether it must be tidied before it is opened again.
     untidy: Cell<bool>,
@@ -44,6 +45,7 @@ pub(crate) struct Frame {
     counts_reads: Cell<bool>,
     /// How many entries it promises to take without allocating.
     reserved: usize,
+    high_water: HighWater,
 }
 
 /// An `Autoreleased`'s claim to a vacancy.
@@ -55,7 +57,7 @@ pub(super) struct Ticket {
 
 impl Frame {
     #[inline]
-    pub(crate) const fn new(opened_at: &'static Location<'static>) -> Self {
+    pub(crate) const fn new(opened_at: Site) -> Self {
         Self {
             entries: UnsafeCell::new(Vec::new()),
             limit: Cell::new(0),
@@ -67,12 +69,13 @@ impl Frame {
             counted: RefCell::new(FxHashSet::with_hasher(FxBuildHasher)),
             counts_reads: Cell::new(false),
             reserved: 0,
+            high_water: HighWater::new(),
         }
     }
 
     /// A frame that takes `objects` entries and [`RESERVED_READS`] more without allocating,
     /// warning or faulting in a page of its buffer.
-    pub(super) fn with_reserve(opened_at: &'static Location<'static>, objects: usize) -> Self {
+    pub(super) fn with_reserve(opened_at: Site, objects: usize) -> Self {
         let room = objects.saturating_add(RESERVED_READS);
         let mut frame = Self::new(opened_at);
         frame.reserved = room;
@@ -102,8 +105,9 @@ impl Frame {
 
     /// Readies a tidy frame for a new pool.
     #[inline(always)]
-    pub(super) fn reopen(&self, opened_at: &'static Location<'static>) {
+    pub(super) fn reopen(&self, opened_at: Site) {
         self.opened_at.set(opened_at);
+        self.high_water.reset();
         self.limit
             .set(self.capacity().min(warnings::growth_threshold()));
     }
@@ -123,16 +127,8 @@ impl Frame {
         self.len() < self.limit.get()
     }
 
-    /// Appends the entry that `make` returns, which must not run users' code. The caller's guard
-    /// keeps the frame open through any warning.
-    #[inline(always)]
-    pub(crate) fn push(&self, make: impl FnOnce() -> Entry) {
-        self.make_room();
-        // SAFETY: room was just made.
-        unsafe { self.push_within_capacity(make) };
-    }
-
-    /// Leaves room in the buffer for one more entry. It may run the logger first.
+    /// Leaves room in the buffer for one more entry. It may run the logger first, through which the
+    /// caller's guard keeps the frame open.
     #[inline(always)]
     pub(crate) fn make_room(&self) {
         if !self.has_room() {
@@ -172,13 +168,15 @@ impl Frame {
         self.counted.borrow_mut().insert(object.as_ptr().addr())
     }
 
+    /// Appends an entry, and returns its index.
+    ///
     /// # Safety
     ///
-    /// The buffer has room.
+    /// The frame has room, or room has just been made.
     #[inline(always)]
-    pub(crate) unsafe fn push_within_capacity(&self, make: impl FnOnce() -> Entry) -> usize {
+    pub(crate) unsafe fn push(&self, entry: Entry) -> usize {
         let index = self.len();
-        let entry = make();
+        self.high_water.reach(index + 1);
         // SAFETY: the caller's duty.
         self.with_entries(|entries| unsafe {
             entries.as_mut_ptr().add(index).write(entry);
@@ -224,10 +222,10 @@ impl Frame {
     ///
     /// The frame has room, or has just grown.
     #[inline(always)]
-    pub(super) unsafe fn reserve(&self) -> Ticket {
+    pub(super) unsafe fn reserve(&self, note: Note) -> Ticket {
         let serial = self.serial.get();
         // SAFETY: the caller's duty.
-        let index = unsafe { self.push_within_capacity(|| Entry::vacancy(serial)) };
+        let index = unsafe { self.push(Entry::vacancy(serial).noted(note)) };
         Ticket { index, serial }
     }
 
@@ -341,7 +339,9 @@ impl Frame {
                     } else if entry.is_vacancy() {
                         self.abandon_vacancy();
                     } else {
-                        entry.release();
+                        entry
+                            .note
+                            .send(|| Some(self.opened_at.get()), || entry.release());
                     }
                 }
             }
@@ -374,6 +374,13 @@ impl Frame {
     #[inline(always)]
     pub(super) fn is_untidy(&self) -> bool {
         self.untidy.get()
+    }
+
+    /// Shows `visit` each entry's note, and returns where the pool was opened and its most entries.
+    #[cfg(feature = "diagnostics")]
+    pub(crate) fn inspect(&self, visit: impl FnMut(Note)) -> (Site, usize) {
+        self.with_entries(|entries| entries.iter().map(|entry| entry.note).for_each(visit));
+        (self.opened_at.get(), self.high_water.0.get())
     }
 
     /// Readies a drained frame for more entries, and frees buffers too large to keep.

@@ -5,6 +5,7 @@ use std::panic::Location;
 use super::frame::Frame;
 use super::methods::pool_methods;
 use super::stack::{self, NodeRef};
+use crate::probe::Site;
 
 /// Runs `work` in a new pool, drains the pool, and returns what `work` did.
 ///
@@ -55,7 +56,7 @@ impl AutoreleasePool {
     }
 
     #[inline(always)]
-    pub(crate) fn open_at(site: &'static Location<'static>) -> Self {
+    fn open_at(site: Site) -> Self {
         Self {
             node: stack::open(site),
         }
@@ -75,7 +76,12 @@ impl AutoreleasePool {
     #[inline(always)]
     #[track_caller]
     pub fn scope<R>(work: impl FnOnce(&Self) -> R) -> R {
-        let pool = Self::new();
+        Self::scope_at(Location::caller(), work)
+    }
+
+    #[inline(always)]
+    pub(crate) fn scope_at<R>(site: Site, work: impl FnOnce(&Self) -> R) -> R {
+        let pool = Self::open_at(site);
         let result = work(&pool);
         pool.drain();
         result
@@ -99,7 +105,7 @@ impl Drop for AutoreleasePool {
 
 /// Runs `work` in a new pool. The pools that it leaves open leave the stack when it ends.
 #[inline(always)]
-pub(crate) fn isolated<R>(site: &'static Location<'static>, work: impl FnOnce() -> R) -> R {
+pub(crate) fn isolated<R>(site: Site, work: impl FnOnce() -> R) -> R {
     struct Isolated(NodeRef);
     impl Drop for Isolated {
         #[inline(always)]

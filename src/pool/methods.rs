@@ -8,6 +8,7 @@ macro_rules! pool_methods {
             /// Hands a count to this pool, even if a newer one is open, and borrows the object.
             #[inline(always)]
             #[doc(alias = "addObject")]
+            #[cfg_attr(feature = "diagnostics", track_caller)]
             pub fn add<O>(&self, object: O) -> $crate::Pooled<'_, O::Target, O>
             where
                 O: $crate::Object + 'static $($handle)*,
@@ -18,12 +19,14 @@ macro_rules! pool_methods {
 
             /// Makes an object that this pool owns.
             #[inline(always)]
+            #[cfg_attr(feature = "diagnostics", track_caller)]
             pub fn alloc<T: 'static $($value)*>(&self, value: T) -> $crate::Pooled<'_, T> {
                 self.add($crate::Retained::new(value))
             }
 
             /// Like [`alloc`](Self::alloc), for a value that has no destructor and so may borrow.
             #[inline(always)]
+            #[cfg_attr(feature = "diagnostics", track_caller)]
             pub fn alloc_copy<T: Copy $($value)*>(&self, value: T) -> $crate::Pooled<'_, T> {
                 // SAFETY: the result borrows the pool, and the release never uses the value.
                 unsafe { $crate::Pooled::add(self.frame(), $crate::Retained::new(value)) }
@@ -31,6 +34,7 @@ macro_rules! pool_methods {
 
             /// Copies a slice into one object that this pool owns.
             #[inline(always)]
+            #[cfg_attr(feature = "diagnostics", track_caller)]
             pub fn alloc_slice_copy<T>(&self, elements: &[T]) -> $crate::Pooled<'_, [T]>
             where
                 T: Copy $($value)*,
@@ -41,6 +45,7 @@ macro_rules! pool_methods {
 
             /// Copies a string into one object that this pool owns.
             #[inline(always)]
+            #[cfg_attr(feature = "diagnostics", track_caller)]
             pub fn alloc_str(&self, text: &str) -> $crate::Pooled<'_, str> {
                 self.add($crate::Retained::<str>::from(text))
             }
@@ -48,6 +53,7 @@ macro_rules! pool_methods {
             /// Formats [`format_args!`] into one object that this pool owns.
             #[inline]
             #[doc(alias = "stringWithFormat")]
+            #[cfg_attr(feature = "diagnostics", track_caller)]
             pub fn alloc_fmt(&self, arguments: std::fmt::Arguments<'_>) -> $crate::Pooled<'_, str> {
                 self.add($crate::Retained::format(arguments))
             }

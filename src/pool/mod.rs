@@ -20,3 +20,5 @@ pub(crate) use detached::{Lane, WakeOnDrop};
 pub(crate) use entry::Entry;
 pub(crate) use frame::{Frame, Panic, discard};
 pub(crate) use guard::isolated;
+#[cfg(feature = "diagnostics")]
+pub(crate) use {stack::map_open_frames, warnings::sites_without_pool};

@@ -5,7 +5,7 @@ use std::mem::{ManuallyDrop, MaybeUninit};
 use std::ops::Deref;
 use std::ptr::{self, NonNull};
 
-use super::entry::{Entry, fits};
+use super::entry::{Entry, fits, note_deferral};
 use super::frame::Frame;
 use crate::forward::forward_to_value;
 use crate::object::Object;
@@ -48,21 +48,25 @@ impl<'pool, T: ?Sized, O: Object<Target = T>> Pooled<'pool, T, O> {
     /// The frame is not drained during `'pool`. Dropping `object` is sound whenever, and on
     /// whichever thread, it is drained.
     #[inline(always)]
+    #[cfg_attr(feature = "diagnostics", track_caller)]
     pub(crate) unsafe fn add(frame: &'pool Frame, object: O) -> Self {
         let mut handle = MaybeUninit::<NonNull<T>>::uninit();
         let place = handle.as_mut_ptr();
-        // SAFETY: each arm writes what the invariant asks for, where it fits, and the entry
-        // keeps that handle live until the drain. The rest is the caller's duty.
-        frame.push(|| unsafe {
-            if fits::<O, NonNull<T>>() {
+        frame.make_room();
+        let note = note_deferral(&object);
+        // SAFETY: there is room. Each arm writes what the invariant asks for, where it fits, and
+        // the entry keeps that handle live until the drain. The rest is the caller's duty.
+        unsafe {
+            let entry = if fits::<O, NonNull<T>>() {
                 place.cast::<O>().copy_from_nonoverlapping(&object, 1);
-                Entry::of_object(object).lent()
+                Entry::of_object(object)
             } else {
                 let (entry, address) = Entry::boxed(object);
                 place.cast::<NonNull<O>>().write(address);
-                entry.lent()
-            }
-        });
+                entry
+            };
+            frame.push(entry.lent().noted(note));
+        }
         Self {
             handle,
             borrows: PhantomData,

@@ -15,6 +15,7 @@ use std::ptr::NonNull;
 
 use super::entry::Entry;
 use super::frame::{self, Frame, KEPT_BYTES, Ticket};
+use crate::probe::{Note, Site};
 use crate::sync::{at_exit, local};
 
 pub(super) struct Node {
@@ -69,7 +70,7 @@ local! {
 
 /// Opens a frame on top of the stack.
 #[inline(always)]
-pub(super) fn open(opened_at: &'static Location<'static>) -> NodeRef {
+pub(super) fn open(opened_at: Site) -> NodeRef {
     let spare = STACK.with(|stack| stack.top.get()?.above.get());
     let node = spare.unwrap_or_else(add_spare);
     STACK.with(|stack| stack.top.set(Some(node)));
@@ -120,13 +121,13 @@ pub(super) unsafe fn close(node: NodeRef, isolate: bool) {
 
 /// Keeps a place in the top frame, if there is one.
 #[inline(always)]
-pub(super) fn reserve() -> Option<(NodeRef, Ticket)> {
+pub(super) fn reserve(note: Note) -> Option<(NodeRef, Ticket)> {
     let mut top = STACK.with(|stack| stack.top.get())?;
     if !top.frame.has_room() {
         top = top_with_room()?;
     }
     // SAFETY: the frame had room, or has just grown.
-    Some((top, unsafe { top.frame.reserve() }))
+    Some((top, unsafe { top.frame.reserve(note) }))
 }
 
 /// The warning for a long frame runs the logger, which may open and close pools, this one
@@ -140,19 +141,36 @@ fn top_with_room() -> Option<NodeRef> {
     top().inspect(|top| top.frame.grow())
 }
 
-/// Puts the entry that `make` returns in the ticket's vacancy. If that is gone, drops `make`.
+/// Puts the entry that `make` makes of `object` in the ticket's vacancy. If that is gone, it
+/// returns the object.
 ///
 /// # Safety
 ///
 /// [`reserve`] returned the pair, which is not used again.
 #[inline(always)]
-pub(super) unsafe fn redeem(node: NodeRef, ticket: Ticket, make: impl FnOnce() -> Entry) {
+pub(super) unsafe fn redeem<O>(
+    (node, ticket): (NodeRef, Ticket),
+    object: O,
+    make: impl FnOnce(O) -> Entry,
+) -> Option<O> {
     if node.frame.honours(ticket) {
         // SAFETY: the ticket was just honoured.
-        unsafe { node.frame.fill(ticket, make()) };
-    } else {
-        node.free_if_unused();
+        unsafe { node.frame.fill(ticket, make(object)) };
+        return None;
     }
+    node.free_if_unused();
+    Some(object)
+}
+
+/// Applies `describe`, which must not run users' code, to this thread's open frames.
+#[cfg(feature = "diagnostics")]
+pub(crate) fn map_open_frames<R>(describe: impl Fn(&Frame) -> R) -> Vec<R> {
+    let (top, root) = STACK.with(|stack| (stack.top.get(), stack.root.get()));
+    let open =
+        std::iter::successors(top, |node| node.below.get()).filter(|&node| Some(node) != root);
+    let mut described = Vec::from_iter(open.map(|node| describe(&node.frame)));
+    described.reverse();
+    described
 }
 
 impl Stack {

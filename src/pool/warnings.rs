@@ -1,15 +1,13 @@
 //! The two misuses that are logged: a pool that keeps growing, and an autorelease with no pool.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::mem::ManuallyDrop;
-use std::panic::Location;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use rustc_hash::FxHashSet;
+use rustc_hash::FxHashMap;
 
+use crate::probe::Site;
 use crate::sync::{at_exit, local};
-
-type Site = &'static Location<'static>;
 
 static THRESHOLD: AtomicUsize = AtomicUsize::new(1_000_000);
 
@@ -34,30 +32,28 @@ pub(super) fn pool_grew(opened_at: Site, threshold: usize) {
     );
 }
 
-struct Warned {
-    sites: Cell<Option<ManuallyDrop<FxHashSet<Site>>>>,
-    /// Spares a loop the lookup, and is all that is kept once the thread's exit work has run.
+struct Unpooled {
+    /// How often each line has autoreleased with no pool.
+    sites: RefCell<Option<ManuallyDrop<FxHashMap<Site, usize>>>>,
+    /// All that is kept once the thread's exit work has run.
     last: Cell<Option<Site>>,
 }
 
 local! {
-    static WARNED: Warned = Warned { sites: Cell::new(None), last: Cell::new(None) };
+    static UNPOOLED: Unpooled = Unpooled { sites: RefCell::new(None), last: Cell::new(None) };
 }
 
 #[cold]
 pub(super) fn no_pool(site: Site, type_name: &'static str) {
-    let is_new = WARNED.with(|warned| {
-        if warned.last.replace(Some(site)) == Some(site) {
-            return false;
-        }
-        let sites = warned.sites.take();
+    let is_new = UNPOOLED.with(|unpooled| {
+        let repeated = unpooled.last.replace(Some(site)) == Some(site);
+        let mut sites = unpooled.sites.borrow_mut();
         if sites.is_none() && !at_exit(forget_sites) {
-            return true;
+            return !repeated;
         }
-        let mut sites = sites.unwrap_or_default();
-        let is_new = sites.insert(site);
-        warned.sites.set(Some(sites));
-        is_new
+        let times = sites.get_or_insert_default().entry(site).or_default();
+        *times = times.saturating_add(1);
+        *times == 1
     });
     if is_new {
         log::warn!(
@@ -69,5 +65,17 @@ pub(super) fn no_pool(site: Site, type_name: &'static str) {
 }
 
 fn forget_sites() {
-    WARNED.with(|warned| drop(warned.sites.take().map(ManuallyDrop::into_inner)));
+    UNPOOLED.with(|unpooled| drop(unpooled.sites.take().map(ManuallyDrop::into_inner)));
+}
+
+#[cfg(feature = "diagnostics")]
+pub(crate) fn sites_without_pool() -> Vec<(Site, usize)> {
+    UNPOOLED.with(|unpooled| {
+        let sites = unpooled.sites.borrow();
+        sites
+            .iter()
+            .flat_map(|sites| sites.iter())
+            .map(|(&site, &times)| (site, times))
+            .collect()
+    })
 }

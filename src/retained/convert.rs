@@ -14,6 +14,7 @@ macro_rules! from {
     ($([$($generics:tt)*] $source:ty => $target:ty, |$value:ident| $body:expr;)*) => {$(
         impl<$($generics)*> From<$source> for Retained<$target> {
             #[inline]
+            #[cfg_attr(feature = "diagnostics", track_caller)]
             fn from($value: $source) -> Self {
                 $body
             }
@@ -32,6 +33,7 @@ macro_rules! from_text {
     ($($text:ty, $owned:ty;)*) => {$(
         impl From<&$text> for Retained<$text> {
             #[inline(always)]
+            #[cfg_attr(feature = "diagnostics", track_caller)]
             fn from(text: &$text) -> Self {
                 // SAFETY: the type is plain bytes, so copying them clones it.
                 unsafe { Self::move_from(NonNull::from(text)) }
@@ -54,6 +56,7 @@ from_text! {
 
 impl<T: ?Sized> From<Box<T>> for Retained<T> {
     #[inline]
+    #[cfg_attr(feature = "diagnostics", track_caller)]
     fn from(boxed: Box<T>) -> Self {
         // SAFETY: `ManuallyDrop` has the layout of its content. The box is rebuilt around it,
         // so that it frees its memory and leaves the value to the new object.
@@ -66,6 +69,7 @@ impl<T: ?Sized> From<Box<T>> for Retained<T> {
 
 impl<T> From<Vec<T>> for Retained<[T]> {
     #[inline]
+    #[cfg_attr(feature = "diagnostics", track_caller)]
     fn from(mut elements: Vec<T>) -> Self {
         // SAFETY: the vector forgets the elements that the new object takes.
         unsafe {
@@ -82,6 +86,7 @@ where
     Self: From<&'a B> + From<B::Owned>,
 {
     #[inline]
+    #[cfg_attr(feature = "diagnostics", track_caller)]
     fn from(cow: Cow<'a, B>) -> Self {
         match cow {
             Cow::Borrowed(borrowed) => Self::from(borrowed),
@@ -92,6 +97,7 @@ where
 
 impl From<Retained<str>> for Retained<[u8]> {
     #[inline]
+    #[cfg_attr(feature = "diagnostics", track_caller)]
     fn from(text: Retained<str>) -> Self {
         // SAFETY: a `str` has the layout of its bytes. They can be written only through a
         // unique handle, when no `str` handle is left.
@@ -116,6 +122,7 @@ macro_rules! default {
     ($([$($generics:tt)*] $type:ty = $value:expr;)*) => {$(
         impl<$($generics)*> Default for $type {
             #[inline]
+            #[cfg_attr(feature = "diagnostics", track_caller)]
             fn default() -> Self {
                 $value
             }
@@ -135,6 +142,7 @@ where
     Retained<T>: Default,
 {
     #[inline]
+    #[cfg_attr(feature = "diagnostics", track_caller)]
     fn default() -> Self {
         let mut object = Retained::<T>::default();
         // Another crate cannot implement `Default` for `Retained<_>`, so this is a new object.

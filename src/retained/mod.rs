@@ -24,6 +24,7 @@ use crate::count::{Counts, Last};
 use crate::deep_drop;
 use crate::heap::Class;
 use crate::object::Object;
+use crate::probe::{Origin, Record};
 
 /// An atomically counted pointer that holds one count of its object.
 ///
@@ -60,8 +61,14 @@ impl<T> Retained<T> {
     /// Makes an object with a count of 1.
     #[inline(always)]
     #[doc(alias = "alloc", alias = "init")]
+    #[cfg_attr(feature = "diagnostics", track_caller)]
     pub fn new(value: T) -> Self {
-        let place = Head::allocate(Layout::new::<T>(), Counts::unique(), false).value();
+        Self::new_as(Origin::here::<T>(), value)
+    }
+
+    #[inline(always)]
+    pub(crate) fn new_as(origin: Origin, value: T) -> Self {
+        let place = Head::allocate(origin, Layout::new::<T>(), Counts::unique(), false).value();
         // SAFETY: the block was made for a `T`, with the one count that the handle takes.
         unsafe {
             place.cast().write(value);
@@ -71,6 +78,7 @@ impl<T> Retained<T> {
 
     /// Makes an object whose value never moves again.
     #[inline]
+    #[cfg_attr(feature = "diagnostics", track_caller)]
     pub fn pin(value: T) -> Pin<Self> {
         // SAFETY: only an unpinned handle can move the value out, and there is none.
         unsafe { Pin::new_unchecked(Self::new(value)) }
@@ -98,8 +106,9 @@ impl<T: ?Sized> Retained<T> {
 
     /// Takes one from the count. At zero, the value is dropped before this returns.
     #[inline]
+    #[cfg_attr(feature = "diagnostics", track_caller)]
     pub fn release(this: Self) {
-        drop(this);
+        Record::released_by_caller(Self::head(&this).record(), || drop(this));
     }
 
     /// [`retain_count`](Self::retain_count), by `Arc`'s name for it.
@@ -181,6 +190,7 @@ impl Vacate {
     ///
     /// The caller was told `last`. The value is live now, and is done with before the guard drops.
     #[inline(always)]
+    #[cfg_attr(feature = "diagnostics", track_caller)]
     unsafe fn new<T: ?Sized>(value: NonNull<T>, last: Last) -> Self {
         // SAFETY: the value is live and in its block.
         let (head, layout) = unsafe { (Head::of(value), Layout::for_value(value.as_ref())) };
@@ -240,6 +250,12 @@ unsafe impl<T: ?Sized> Object for Retained<T> {
     #[inline]
     fn retain_count(this: &Self) -> usize {
         this.retain_count()
+    }
+
+    #[inline]
+    #[cfg_attr(feature = "diagnostics", track_caller)]
+    fn release(this: Self) {
+        Self::release(this);
     }
 
     #[inline(always)]

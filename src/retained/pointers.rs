@@ -5,6 +5,8 @@ use std::mem::{self, ManuallyDrop};
 use std::ptr::NonNull;
 
 use super::Retained;
+use crate::block::Head;
+use crate::probe::Manual;
 
 impl<T: ?Sized> Retained<T> {
     /// The address of the value. It is valid while the object is alive.
@@ -27,9 +29,26 @@ impl<T: ?Sized> Retained<T> {
     /// `pointer` came from [`Retained::into_raw`], perhaps unsized or cast to a type of the same
     /// size and alignment for which the value is valid. The caller gives up one count.
     #[inline]
+    #[cfg_attr(feature = "diagnostics", track_caller)]
     pub unsafe fn from_raw(pointer: *const T) -> Self {
-        // SAFETY: it was a handle's pointer, and the caller hands over a count.
-        unsafe { Self::from_value_ptr(NonNull::new_unchecked(pointer.cast_mut())) }
+        // SAFETY: the duties are the same.
+        unsafe { Self::from_raw_for(Manual::FromRaw, pointer) }
+    }
+
+    /// # Safety
+    ///
+    /// As for [`Retained::from_raw`].
+    #[inline(always)]
+    #[cfg_attr(feature = "diagnostics", track_caller)]
+    pub(crate) unsafe fn from_raw_for(call: Manual, pointer: *const T) -> Self {
+        // SAFETY: it was a handle's pointer, and the caller hands over a count. The handle is
+        // made after the check, so that a refused call releases nothing.
+        unsafe {
+            let value = NonNull::new_unchecked(pointer.cast_mut());
+            let head = Head::of(value);
+            head.record().as_ref().check(call, || head.counts().get().0);
+            Self::from_value_ptr(value)
+        }
     }
 
     /// Adds one to the count of the object behind a raw pointer.
@@ -38,9 +57,10 @@ impl<T: ?Sized> Retained<T> {
     ///
     /// `pointer` is as [`Retained::from_raw`] requires, and the object is alive.
     #[inline]
+    #[cfg_attr(feature = "diagnostics", track_caller)]
     pub unsafe fn increment_strong_count(pointer: *const T) {
         // SAFETY: the handle is only borrowed from the caller: it is never dropped.
-        let borrowed = ManuallyDrop::new(unsafe { Self::from_raw(pointer) });
+        let borrowed = ManuallyDrop::new(unsafe { Self::from_raw_for(Manual::Retain, pointer) });
         mem::forget(Self::retain(&borrowed));
     }
 
@@ -50,9 +70,10 @@ impl<T: ?Sized> Retained<T> {
     ///
     /// As for [`Retained::from_raw`].
     #[inline]
+    #[cfg_attr(feature = "diagnostics", track_caller)]
     pub unsafe fn decrement_strong_count(pointer: *const T) {
         // SAFETY: the caller gives up a count.
-        drop(unsafe { Self::from_raw(pointer) });
+        Self::release(unsafe { Self::from_raw_for(Manual::Release, pointer) });
     }
 
     /// # Safety

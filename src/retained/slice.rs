@@ -8,6 +8,7 @@ use std::ptr::{self, NonNull};
 use super::Retained;
 use crate::block::Head;
 use crate::count::Counts;
+use crate::probe::Origin;
 
 impl<T: ?Sized> Retained<T> {
     /// Makes an object of the bytes of `source`.
@@ -16,10 +17,11 @@ impl<T: ?Sized> Retained<T> {
     ///
     /// `source` is a live value. Unless copying its bytes clones it, the caller gives it up.
     #[inline(always)]
+    #[cfg_attr(feature = "diagnostics", track_caller)]
     pub(super) unsafe fn move_from(source: NonNull<T>) -> Self {
         // SAFETY: the value is live.
         let layout = Layout::for_value(unsafe { source.as_ref() });
-        let place = Head::allocate(layout, Counts::unique(), false).value();
+        let place = Head::allocate(Origin::here::<T>(), layout, Counts::unique(), false).value();
         // SAFETY: the new block was made for this layout, with the one count the handle takes.
         unsafe {
             copy_bytes(source.cast(), place, layout.size());
@@ -68,6 +70,7 @@ unsafe fn copy_bytes(from: NonNull<u8>, to: NonNull<u8>, len: usize) {
 
 impl<T: Copy> Retained<[T]> {
     #[inline(always)]
+    #[cfg_attr(feature = "diagnostics", track_caller)]
     pub(crate) fn copy_of(elements: &[T]) -> Self {
         // SAFETY: copying the bytes of `Copy` elements clones them.
         unsafe { Self::move_from(NonNull::from(elements)) }
@@ -77,6 +80,7 @@ impl<T: Copy> Retained<[T]> {
 impl Retained<str> {
     /// Formats on the stack, so that a short text costs one allocation.
     #[inline]
+    #[cfg_attr(feature = "diagnostics", track_caller)]
     pub(crate) fn format(arguments: fmt::Arguments<'_>) -> Self {
         if let Some(literal) = arguments.as_str() {
             return Self::from(literal);
@@ -150,6 +154,7 @@ struct Filling<T> {
 
 impl<T> Filling<T> {
     #[inline(always)]
+    #[cfg_attr(feature = "diagnostics", track_caller)]
     fn new(capacity: usize) -> Self {
         Self {
             room: Retained::new_uninit_slice(capacity),
@@ -213,6 +218,7 @@ impl<T> Drop for Filling<T> {
 
 impl<T: Clone> From<&[T]> for Retained<[T]> {
     #[inline]
+    #[cfg_attr(feature = "diagnostics", track_caller)]
     fn from(elements: &[T]) -> Self {
         let mut filling = Filling::new(elements.len());
         filling.fill(elements.iter().cloned());
@@ -224,6 +230,7 @@ impl<T: Clone> From<&[T]> for Retained<[T]> {
 /// still gives the right result.
 impl<T> FromIterator<T> for Retained<[T]> {
     #[inline]
+    #[cfg_attr(feature = "diagnostics", track_caller)]
     fn from_iter<I: IntoIterator<Item = T>>(elements: I) -> Self {
         let mut elements = elements.into_iter();
         let (len, at_most) = elements.size_hint();

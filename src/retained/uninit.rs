@@ -7,11 +7,13 @@ use std::ptr::NonNull;
 use super::Retained;
 use crate::block::{self, Head};
 use crate::count::Counts;
+use crate::probe::Origin;
 
 impl<T> Retained<T> {
     /// Makes an object with room for a `T`. Write it through [`Retained::get_mut`].
     #[inline]
     #[must_use]
+    #[cfg_attr(feature = "diagnostics", track_caller)]
     pub fn new_uninit() -> Retained<MaybeUninit<T>> {
         Self::with_room(false)
     }
@@ -19,13 +21,20 @@ impl<T> Retained<T> {
     /// Makes an object with room for a `T`, filled with zero bytes.
     #[inline]
     #[must_use]
+    #[cfg_attr(feature = "diagnostics", track_caller)]
     pub fn new_zeroed() -> Retained<MaybeUninit<T>> {
         Self::with_room(true)
     }
 
     #[inline(always)]
+    #[cfg_attr(feature = "diagnostics", track_caller)]
     fn with_room(zeroed: bool) -> Retained<MaybeUninit<T>> {
-        let head = Head::allocate(Layout::new::<T>(), Counts::unique(), zeroed);
+        let head = Head::allocate(
+            Origin::here::<T>(),
+            Layout::new::<T>(),
+            Counts::unique(),
+            zeroed,
+        );
         // SAFETY: the block has this layout and one count, and any bytes are a `MaybeUninit`.
         unsafe { Retained::from_value_ptr(head.value().cast()) }
     }
@@ -39,6 +48,7 @@ impl<T> Retained<[T]> {
     /// If it would be larger than `isize::MAX` bytes.
     #[inline(always)]
     #[must_use]
+    #[cfg_attr(feature = "diagnostics", track_caller)]
     pub fn new_uninit_slice(len: usize) -> Retained<[MaybeUninit<T>]> {
         Self::with_room_for(len, false)
     }
@@ -50,16 +60,18 @@ impl<T> Retained<[T]> {
     /// If it would be larger than `isize::MAX` bytes.
     #[inline]
     #[must_use]
+    #[cfg_attr(feature = "diagnostics", track_caller)]
     pub fn new_zeroed_slice(len: usize) -> Retained<[MaybeUninit<T>]> {
         Self::with_room_for(len, true)
     }
 
     #[inline(always)]
+    #[cfg_attr(feature = "diagnostics", track_caller)]
     fn with_room_for(len: usize, zeroed: bool) -> Retained<[MaybeUninit<T>]> {
         let Ok(layout) = Layout::array::<T>(len) else {
             block::too_large()
         };
-        let first = Head::allocate(layout, Counts::unique(), zeroed)
+        let first = Head::allocate(Origin::here::<[T]>(), layout, Counts::unique(), zeroed)
             .value()
             .cast();
         // SAFETY: the block has this layout and one count, and any bytes are a `MaybeUninit`.

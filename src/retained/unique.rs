@@ -12,11 +12,13 @@ use crate::count::Last;
 #[doc(alias = "NSCopying", alias = "copy", alias = "mutableCopy")]
 pub trait CopyOnWrite {
     /// Copies the value into a new object with a count of 1.
+    #[cfg_attr(feature = "diagnostics", track_caller)]
     fn to_retained(&self) -> Retained<Self>;
 }
 
 impl<T: Clone> CopyOnWrite for T {
     #[inline]
+    #[cfg_attr(feature = "diagnostics", track_caller)]
     fn to_retained(&self) -> Retained<T> {
         Retained::new(self.clone())
     }
@@ -26,6 +28,7 @@ macro_rules! copy_on_write {
     ($([$($generics:tt)*] $type:ty),*) => {$(
         impl<$($generics)*> CopyOnWrite for $type {
             #[inline]
+            #[cfg_attr(feature = "diagnostics", track_caller)]
             fn to_retained(&self) -> Retained<Self> {
                 Retained::from(self)
             }
@@ -106,6 +109,7 @@ impl<T: ?Sized> Retained<T> {
     /// assert_eq!((original.len(), edited.len()), (1, 2));
     /// ```
     #[inline]
+    #[cfg_attr(feature = "diagnostics", track_caller)]
     pub fn make_mut(this: &mut Self) -> &mut T
     where
         T: CopyOnWrite,
@@ -118,6 +122,7 @@ impl<T: ?Sized> Retained<T> {
     }
 
     #[inline]
+    #[cfg_attr(feature = "diagnostics", track_caller)]
     fn unshare(this: &mut Self)
     where
         T: CopyOnWrite,

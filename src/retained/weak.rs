@@ -9,6 +9,7 @@ use std::ptr::{self, NonNull};
 use super::Retained;
 use crate::block::Head;
 use crate::count::Counts;
+use crate::probe::Origin;
 
 /// A handle that does not keep its object alive. Once the count has been zero, it never upgrades.
 ///
@@ -48,8 +49,14 @@ impl<T> Retained<T> {
     /// assert!(Retained::ptr_eq(&node, &node.0.upgrade().unwrap()));
     /// ```
     #[inline]
+    #[cfg_attr(feature = "diagnostics", track_caller)]
     pub fn new_cyclic<F: FnOnce(&Weak<T>) -> T>(make: F) -> Self {
-        let head = Head::allocate(Layout::new::<T>(), Counts::unborn(), false);
+        let head = Head::allocate(
+            Origin::here::<T>(),
+            Layout::new::<T>(),
+            Counts::unborn(),
+            false,
+        );
         // SAFETY: the block is new. If `make` panics, the last `Weak` frees it by this layout.
         unsafe { head.save_layout(Layout::new::<T>()) };
         // INVARIANT: it takes the one weak hold of an unborn object.

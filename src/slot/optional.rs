@@ -74,6 +74,7 @@ impl<T: ?Sized> OptionSlot<T> {
 
     /// Borrows the object until `pool` drains. See [`Slot::get`](crate::Slot::get).
     #[inline(always)]
+    #[cfg_attr(feature = "diagnostics", track_caller)]
     pub fn get<'pool>(&self, pool: &'pool impl PoolFor<T>) -> Option<Pooled<'pool, T>>
     where
         T: 'static,
@@ -183,11 +184,27 @@ impl<T: ?Sized> OptionSlot<T> {
     /// another write comes between, `change` runs again.
     pub fn update(
         &self,
-        mut change: impl FnMut(Option<&T>) -> Option<Retained<T>>,
+        change: impl FnMut(Option<&T>) -> Option<Retained<T>>,
+    ) -> Option<Retained<T>> {
+        self.update_into(change)
+    }
+
+    #[cfg_attr(feature = "diagnostics", track_caller)]
+    pub(super) fn update_into<N: Into<Retained<T>>>(
+        &self,
+        mut change: impl FnMut(Option<&T>) -> Option<N>,
     ) -> Option<Retained<T>> {
         let mut current = self.load();
         loop {
-            match self.compare_and_swap(current.as_deref(), change(current.as_deref())) {
+            #[allow(
+                clippy::manual_map,
+                reason = "`map` would hide the user's line from reports"
+            )]
+            let new = match change(current.as_deref()) {
+                Some(value) => Some(value.into()),
+                None => None,
+            };
+            match self.compare_and_swap(current.as_deref(), new) {
                 Ok(old) => return old,
                 Err(mismatch) => current = mismatch.current,
             }

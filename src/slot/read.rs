@@ -7,6 +7,7 @@ use super::stored::Stored;
 use crate::announce::{self, Bucket, Hold, Place, Source};
 use crate::block::Head;
 use crate::pool::{Entry, Frame};
+use crate::probe::Note;
 use crate::{AutoreleasePool, DetachedPool, Pooled, Retained};
 
 /// A pool that a `Slot<T>` can be read into: any [`AutoreleasePool`], and a [`DetachedPool`] if
@@ -121,6 +122,7 @@ impl Destination<'_> {
     ///
     /// `source` holds `Stored<T>` objects, which may be dropped wherever the frame drains.
     #[inline(always)]
+    #[cfg_attr(feature = "diagnostics", track_caller)]
     pub(super) unsafe fn read<T: ?Sized + 'static>(self, source: &Source) -> Option<NonNull<T>> {
         let seen = announce::peek(source)?;
         // SAFETY: the caller's duty. Either path has the frame keep the object that it returns.
@@ -142,6 +144,7 @@ impl Destination<'_> {
     ///
     /// As for [`Destination::read`].
     #[inline(always)]
+    #[cfg_attr(feature = "diagnostics", track_caller)]
     unsafe fn read_by_announcing<T: ?Sized>(self, source: &Source, seen: Head) -> Option<Head> {
         if !self.announces {
             return None;
@@ -159,8 +162,11 @@ impl Destination<'_> {
             let announcement = Announcement::<T>::new(source, bucket, seen)?;
             let object = announcement.object;
             announcement.place.assign_to(self.owner());
-            self.frame
-                .push_within_capacity(|| Entry::of_announcement(announcement).lent());
+            self.frame.push(
+                Entry::of_announcement(announcement)
+                    .lent()
+                    .noted(Note::deferred::<T>(|| None)),
+            );
             Some(object)
         }
     }
@@ -169,6 +175,7 @@ impl Destination<'_> {
     ///
     /// As for [`Destination::read`].
     #[inline(never)]
+    #[cfg_attr(feature = "diagnostics", track_caller)]
     unsafe fn read_slowly<T: ?Sized>(self, source: &Source) -> Option<Head> {
         if self.announces {
             announce::join();
@@ -199,8 +206,11 @@ impl Destination<'_> {
         unsafe {
             if self.frame.note_counted(object) {
                 let stored = Stored::<T>::from_head(object);
-                self.frame
-                    .push_within_capacity(|| Entry::of_value(stored).lent());
+                self.frame.push(
+                    Entry::of_value(stored)
+                        .lent()
+                        .noted(Note::deferred::<T>(|| None)),
+                );
             } else {
                 object.release_extra();
             }

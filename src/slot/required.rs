@@ -41,6 +41,7 @@ impl<T: ?Sized> Slot<T> {
     /// As a rule it touches no count, so readers on different threads share nothing that they
     /// write. Reading the same object again in one pool adds no entry.
     #[inline(always)]
+    #[cfg_attr(feature = "diagnostics", track_caller)]
     pub fn get<'pool>(&self, pool: &'pool impl PoolFor<T>) -> Pooled<'pool, T>
     where
         T: 'static,
@@ -102,8 +103,9 @@ impl<T: ?Sized> Slot<T> {
     /// assert_eq!(*hits.load(), 1);
     /// ```
     #[doc(alias = "rcu")]
+    #[cfg_attr(feature = "diagnostics", track_caller)]
     pub fn update<N: Into<Retained<T>>>(&self, mut change: impl FnMut(&T) -> N) -> Retained<T> {
-        filled(self.0.update(|value| Some(change(filled(value)).into())))
+        filled(self.0.update_into(|value| Some(change(filled(value)))))
     }
 
     /// Ends the slot, and returns what it held.
@@ -118,6 +120,7 @@ where
     Retained<T>: Default,
 {
     #[inline]
+    #[cfg_attr(feature = "diagnostics", track_caller)]
     fn default() -> Self {
         Self::new(Retained::default())
     }

@@ -5,6 +5,7 @@ use std::mem::{self, ManuallyDrop};
 use std::ptr::NonNull;
 
 use crate::block::Head;
+use crate::probe::Origin;
 use crate::retained::Retained;
 
 /// A `Retained<T>` if that is one word. If it is two, a counted box of one: readers announce the
@@ -26,7 +27,10 @@ impl<T: ?Sized> Stored<T> {
         let head = if Self::THIN {
             Retained::head(&ManuallyDrop::new(handle))
         } else {
-            Retained::head(&ManuallyDrop::new(Retained::new(handle)))
+            Retained::head(&ManuallyDrop::new(Retained::new_as(
+                Origin::INTERNAL,
+                handle,
+            )))
         };
         // SAFETY: the forgotten handle's count passes to the result.
         unsafe { Self::from_head(head) }

@@ -1,0 +1,37 @@
+//! The points at which the core reports to the `diagnostics` feature.
+//!
+//! | Type | Where it is | Told of |
+//! | --- | --- | --- |
+//! | [`Origin`] | an argument of every allocation | the type and the user's line |
+//! | [`Record`] | in every block | birth, death, the end of the memory, manual counting |
+//! | [`Note`] | in every entry | a release put off, and its sending |
+//! | [`HighWater`] | in every frame | each push |
+//!
+//! With the feature off they are empty types whose functions do nothing.
+
+cfg_select! {
+    feature = "diagnostics" => {
+        mod on;
+        pub(crate) mod scope;
+        pub(crate) mod tally;
+        pub(crate) mod zombies;
+        pub(crate) use on::{HighWater, Note, Origin, Record};
+    }
+    _ => {
+        mod off;
+        pub(crate) use off::{HighWater, Note, Origin, Record};
+    }
+}
+
+/// A line of the user's program.
+pub(crate) type Site = &'static std::panic::Location<'static>;
+
+/// A call that counts by hand.
+#[derive(Clone, Copy)]
+pub(crate) enum Manual {
+    Retain,
+    Release,
+    Autorelease,
+    RetainCount,
+    FromRaw,
+}
