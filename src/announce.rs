@@ -228,6 +228,20 @@ impl Hold {
     pub(crate) fn load(&self, source: &Source) -> Option<Head> {
         self.0.load(source)
     }
+
+    /// Shows `look` the slot's object, unless a reader has it or a writer is replacing it.
+    /// Returns the object if a writer paid for the look: the caller then has that count.
+    #[cfg(feature = "collect")]
+    pub(crate) fn examine(&self, source: &Source, look: impl FnOnce(Head)) -> Option<Head> {
+        let own = &self.0.brief;
+        let object = own.announce(source, peek(source)?)?;
+        let mut in_use = false;
+        for_each_announcement(object, |place| in_use |= !ptr::eq(place, own));
+        if !in_use {
+            look(object);
+        }
+        own.withdraw()
+    }
 }
 
 impl Drop for Hold {
@@ -318,18 +332,24 @@ pub(crate) fn load(source: &Source) -> Option<Head> {
 /// The caller holds a count of `object`.
 #[inline]
 pub(crate) unsafe fn settle(source: &Source, object: Head) {
+    // SAFETY: the caller's duty.
+    for_each_announcement(object, |place| unsafe { place.pay(source, object) });
+}
+
+/// Visits the places where `object` is announced and unpaid.
+#[inline(always)]
+fn for_each_announcement(object: Head, mut visit: impl FnMut(&Place)) {
     model_seq_cst();
-    let check = |place: &Place| {
+    let mut check = |place: &Place| {
         // Pairs with the swap in `announce`, and acquires from withdrawals.
         if place.object.load(SeqCst) == object.as_ptr() {
-            // SAFETY: the caller's duty.
-            unsafe { place.pay(source, object) };
+            visit(place);
         }
     };
     for reader in readers() {
         check(&reader.brief);
         if let Some(bucket) = reader.bucket(object) {
-            bucket.0.iter().for_each(check);
+            bucket.0.iter().for_each(&mut check);
         }
     }
 }

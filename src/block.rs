@@ -1,13 +1,15 @@
 //! The memory of one object: padding, then the prefix with its counts, then the value.
 //!
 //! Handles point at the value, and the prefix is always just before it. So finding the counts
-//! takes neither the value's alignment nor a live value, sized or not.
+//! takes neither the value's alignment nor a live value, sized or not. A tracked object has its
+//! [`Mark`] before the prefix.
 
 use std::alloc::Layout;
 use std::ptr::NonNull;
 
 use crate::count::{Counts, Last};
 use crate::heap::{self, Class};
+use crate::mark::Mark;
 use crate::probe::{Origin, Record};
 
 #[repr(C)]
@@ -33,10 +35,10 @@ struct Shape {
 impl Shape {
     /// Nothing here wraps: a value is at most `isize::MAX` bytes, aligned to at most 2^29.
     #[inline(always)]
-    fn of(value: Layout) -> Self {
+    fn of(value: Layout, tracked: bool) -> Self {
         let align = value.align().max(ALIGN);
         let round_up = |size: usize| (size + align - 1) & !(align - 1);
-        let offset = round_up(size_of::<Prefix>());
+        let offset = round_up(size_of::<Prefix>() + if tracked { size_of::<Mark>() } else { 0 });
         let size = round_up(offset + value.size().max(size_of::<SavedLayout>()));
         Self {
             size,
@@ -73,7 +75,11 @@ impl Head {
     /// Allocates a block with these counts, and room for a value that the caller writes.
     #[inline(always)]
     pub(crate) fn allocate(origin: Origin, value: Layout, counts: Counts, zeroed: bool) -> Self {
-        let shape = Shape::of(value);
+        Self::allocate_shape(origin, Shape::of(value, false), counts, zeroed)
+    }
+
+    #[inline(always)]
+    fn allocate_shape(origin: Origin, shape: Shape, counts: Counts, zeroed: bool) -> Self {
         let Ok(layout) = Layout::from_size_align(shape.size, shape.align) else {
             too_large()
         };
@@ -136,7 +142,58 @@ impl Head {
     #[inline(always)]
     pub(crate) unsafe fn retain(self) {
         // SAFETY: the caller's duty.
-        unsafe { self.counts() }.retain();
+        unsafe {
+            if self.counts().retain() {
+                std::hint::cold_path();
+                self.touch();
+            }
+        }
+    }
+
+    /// Retains the object unless it is dead, or a collection has condemned it.
+    ///
+    /// # Safety
+    ///
+    /// The caller has a weak hold.
+    #[inline(always)]
+    pub(crate) unsafe fn upgrade(self) -> bool {
+        // SAFETY: the hold keeps the block.
+        let (mark, counts) = unsafe { (self.mark_if_tracked(), self.counts()) };
+        match mark {
+            Some(mark) => mark.admit(|| counts.upgrade()),
+            None => counts.upgrade(),
+        }
+    }
+
+    /// Tells a collection that is watching the object that it is in use.
+    ///
+    /// # Safety
+    ///
+    /// The block is allocated throughout.
+    #[inline(always)]
+    pub(crate) unsafe fn touch(self) {
+        // SAFETY: the caller's duty.
+        if let Some(mark) = unsafe { self.mark_if_tracked() } {
+            mark.touch();
+        }
+    }
+
+    /// # Safety
+    ///
+    /// The block stays allocated for as long as the result is used.
+    #[inline(always)]
+    pub(crate) unsafe fn mark_if_tracked<'a>(self) -> Option<&'a Mark> {
+        // SAFETY: the caller's duty, and the check.
+        unsafe { self.counts().is_tracked().then(|| self.mark()) }
+    }
+
+    /// # Safety
+    ///
+    /// The object is tracked, and the block stays allocated for as long as the result is used.
+    #[inline(always)]
+    pub(crate) unsafe fn mark<'a>(self) -> &'a Mark {
+        // SAFETY: a tracked block has a mark there.
+        unsafe { self.0.cast::<Mark>().sub(1).as_ref() }
     }
 
     /// # Safety
@@ -160,7 +217,7 @@ impl Head {
         unsafe {
             self.record().as_ref().died();
             match last {
-                Last::Owner => self.free(value),
+                Last::Owner => self.free(Shape::of(value, false)),
                 Last::WithWeaks => self.leave_to_weaks(value),
             }
         }
@@ -198,7 +255,7 @@ impl Head {
         // value, so the layout has been saved.
         unsafe {
             if self.counts().release_weak() {
-                self.free_vacated();
+                self.free_vacated(false);
             }
         }
     }
@@ -207,24 +264,21 @@ impl Head {
     ///
     /// The caller has the memory, and the layout has been saved.
     #[inline(never)]
-    unsafe fn free_vacated(self) {
+    unsafe fn free_vacated(self, tracked: bool) {
         // SAFETY: `save_layout` wrote a valid layout there.
         unsafe {
             let SavedLayout(word) = self.value().cast().read();
-            self.free(Layout::from_size_align_unchecked(
-                (word >> 6) as usize,
-                1 << (word % 64),
-            ));
+            let value = Layout::from_size_align_unchecked((word >> 6) as usize, 1 << (word % 64));
+            self.free(Shape::of(value, tracked));
         }
     }
 
     /// # Safety
     ///
-    /// The caller has the memory, which was made for `value`.
+    /// The caller has the memory, which has this shape.
     #[inline(always)]
-    unsafe fn free(self, value: Layout) {
-        let shape = Shape::of(value);
-        // SAFETY: the same layout gives the shape that `allocate` used.
+    unsafe fn free(self, shape: Shape) {
+        // SAFETY: it is the block and the layout that `allocate_shape` got from the heap.
         unsafe {
             let block = self.value().sub(shape.offset);
             if !Record::hold_back(self.record(), block, shape.layout()) {
@@ -236,7 +290,7 @@ impl Head {
     /// The class of a block made for `value`, if [`Head::release_plain`] can free it.
     #[inline(always)]
     pub(crate) fn plain_class(value: Layout) -> Option<Class> {
-        let shape = Shape::of(value);
+        let shape = Shape::of(value, false);
         let class = Class::of(Layout::from_size_align(shape.size, shape.align).ok()?);
         class.filter(|_| shape.offset == size_of::<Counts>())
     }
@@ -261,5 +315,26 @@ impl Head {
                 None => {}
             }
         }
+    }
+}
+
+#[cfg(feature = "collect")]
+impl Head {
+    /// Allocates a block with one strong count, which only [`Head::free_tracked`] frees.
+    #[inline(always)]
+    pub(crate) fn allocate_tracked(origin: Origin, value: Layout) -> Self {
+        let head = Self::allocate_shape(origin, Shape::of(value, true), Counts::tracked(), false);
+        // SAFETY: the shape has aligned room for a mark before the prefix.
+        unsafe { head.0.cast::<Mark>().sub(1).write(Mark::default()) };
+        head
+    }
+
+    /// # Safety
+    ///
+    /// The object is tracked and abandoned, and the caller gives up the registry's hold.
+    #[inline]
+    pub(crate) unsafe fn free_tracked(self) {
+        // SAFETY: with the registry's hold in place, the value's end saved its layout.
+        unsafe { self.free_vacated(true) };
     }
 }

@@ -1,5 +1,7 @@
 //! The word that holds an object's two counts.
 
+use std::io::Write;
+
 use crate::sync::atomic::{AtomicU64, Ordering};
 
 const STRONG: u64 = 1;
@@ -8,6 +10,10 @@ const WEAK: u64 = 1 << 32;
 const UNIQUE: u64 = STRONG;
 /// Past this either count aborts. The top bit of each half is room for racing increments.
 const LIMIT: u32 = i32::MAX as u32;
+/// A tracked object's weak count starts from here, which no other object's can reach.
+const TRACKED: u64 = 3 << 62;
+/// So it has less room to count its `Weak`s in.
+const TRACKED_WEAK_LIMIT: u32 = 1 << 29;
 
 /// The strong count in the low half, and the number of weak holds less one in the high half.
 ///
@@ -32,10 +38,27 @@ const fn weak(word: u64) -> u32 {
     (word >> 32) as u32
 }
 
+const fn is_tracked(word: u64) -> bool {
+    cfg!(feature = "collect") && word >= TRACKED
+}
+
+/// The number of `Weak`s of a live object, without the registry's hold on a tracked one.
+const fn weak_handles(word: u64) -> u32 {
+    if is_tracked(word) {
+        weak(word - TRACKED).saturating_sub(1)
+    } else {
+        weak(word)
+    }
+}
+
 #[cold]
-fn overflow() -> ! {
-    // Unwinding would let the caller catch it and go on counting until the count wraps.
-    eprintln!("autorelease: a reference count went past {LIMIT}; aborting");
+fn overflow(limit: u32) -> ! {
+    // Unwinding would let the caller catch it and go on counting until the count wraps, so even
+    // a failure to print is ignored.
+    let _ = writeln!(
+        std::io::stderr(),
+        "autorelease: a reference count went past {limit}; aborting"
+    );
     std::process::abort()
 }
 
@@ -63,7 +86,11 @@ impl Counts {
     #[inline]
     pub(crate) fn get(&self) -> (usize, usize) {
         let word = self.0.load(Ordering::Relaxed);
-        let weak = if strong(word) == 0 { 0 } else { weak(word) };
+        let weak = if strong(word) == 0 {
+            0
+        } else {
+            weak_handles(word)
+        };
         (strong(word) as usize, weak as usize)
     }
 
@@ -75,12 +102,21 @@ impl Counts {
         self.0.load(Ordering::Acquire) == UNIQUE
     }
 
+    /// Adds a strong handle, and returns whether the object is tracked.
     #[inline(always)]
-    pub(crate) fn retain(&self) {
+    pub(crate) fn retain(&self) -> bool {
         // Relaxed: the caller's own handle already orders it after the object's creation.
-        if strong(self.0.fetch_add(STRONG, Ordering::Relaxed)) >= LIMIT {
-            overflow();
+        let old = self.0.fetch_add(STRONG, Ordering::Relaxed);
+        if strong(old) >= LIMIT {
+            overflow(LIMIT);
         }
+        is_tracked(old)
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_tracked(&self) -> bool {
+        // Acquires from the exchange in `hold`, so a retain that comes after it sees the watch.
+        cfg!(feature = "collect") && is_tracked(self.0.load(Ordering::Acquire))
     }
 
     /// Gives up a strong handle. After `None` the object may be gone.
@@ -118,8 +154,13 @@ impl Counts {
     #[inline]
     pub(crate) fn retain_weak(&self) {
         // Relaxed: as in `retain`.
-        if weak(self.0.fetch_add(WEAK, Ordering::Relaxed)) >= LIMIT {
-            overflow();
+        let old = self.0.fetch_add(WEAK, Ordering::Relaxed);
+        if weak(old) >= LIMIT {
+            if !is_tracked(old) {
+                overflow(LIMIT);
+            } else if weak_handles(old) >= TRACKED_WEAK_LIMIT {
+                overflow(TRACKED_WEAK_LIMIT);
+            }
         }
     }
 
@@ -137,14 +178,42 @@ impl Counts {
     /// Adds a strong handle unless there is none.
     #[inline]
     pub(crate) fn upgrade(&self) -> bool {
+        // Acquires the value from `bring_to_life`.
+        self.add_if_alive(Ordering::Acquire).is_some()
+    }
+
+    #[inline(always)]
+    fn add_if_alive(&self, ordering: Ordering) -> Option<u64> {
         let add = |word| match strong(word) {
             0 => None,
-            LIMIT.. => overflow(),
+            LIMIT.. => overflow(LIMIT),
             _ => Some(word + STRONG),
         };
-        // Acquires the value from `bring_to_life`.
-        let result = self.0.try_update(Ordering::Acquire, Ordering::Relaxed, add);
-        result.is_ok()
+        self.0.try_update(ordering, Ordering::Relaxed, add).ok()
+    }
+}
+
+#[cfg(feature = "collect")]
+impl Counts {
+    /// One strong handle, and the registry's weak hold, which keeps it from ever being unique.
+    #[inline]
+    pub(crate) fn tracked() -> Self {
+        Self(AtomicU64::new(TRACKED + WEAK + STRONG))
+    }
+
+    /// Adds a strong handle unless there is none, and returns how many there were.
+    #[inline]
+    pub(crate) fn hold(&self) -> Option<usize> {
+        // Acquires from the decrements in `release`, and releases the watch to `is_tracked`.
+        self.add_if_alive(Ordering::AcqRel)
+            .map(|old| strong(old) as usize)
+    }
+
+    /// Whether the registry's hold is all that is left.
+    #[inline]
+    pub(crate) fn is_abandoned(&self) -> bool {
+        // Acquires from the decrement in `release_weak`.
+        self.0.load(Ordering::Acquire) == TRACKED
     }
 }
 

@@ -63,6 +63,8 @@ impl<F: Future> Future for PooledFuture<F> {
             .future
             .as_pin_mut()
             .expect("it is there until the drop");
-        pool::isolated(this.site, || future.poll(context))
+        let result = pool::isolated(this.site, || future.poll(context));
+        pool::after_drain::run();
+        result
     }
 }

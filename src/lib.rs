@@ -14,6 +14,7 @@ mod future;
 mod heap;
 mod interop;
 mod iter;
+mod mark;
 mod object;
 mod pool;
 mod probe;
@@ -22,10 +23,14 @@ mod retained;
 mod slot;
 mod sync;
 
+#[cfg(feature = "collect")]
+pub mod collect;
 #[cfg(feature = "diagnostics")]
 pub mod diagnostics;
 pub mod raw;
 
+#[cfg(feature = "collect")]
+pub use collect::Trace;
 pub use future::{PoolFutureExt, PooledFuture};
 #[cfg(feature = "archery")]
 pub use interop::archery::RetainedK;

@@ -76,6 +76,12 @@ pub(crate) fn with_room(work: impl FnOnce()) {
     work();
 }
 
+/// Whether a release or a drain is running a destructor on this thread.
+#[cfg(feature = "collect")]
+pub(crate) fn in_destructor() -> bool {
+    WINDOW.with(|window| window.span.get() != 0)
+}
+
 #[cold]
 #[inline(never)]
 fn elsewhere(work: impl FnOnce()) {

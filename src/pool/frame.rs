@@ -73,6 +73,14 @@ impl Frame {
         }
     }
 
+    /// A frame that never warns, however long it grows.
+    #[cfg(feature = "collect")]
+    pub(crate) fn unwatched(opened_at: Site) -> Self {
+        let frame = Self::new(opened_at);
+        frame.warned.set(true);
+        frame
+    }
+
     /// A frame that takes `objects` entries and [`RESERVED_READS`] more without allocating,
     /// warning or faulting in a page of its buffer.
     pub(super) fn with_reserve(opened_at: Site, objects: usize) -> Self {

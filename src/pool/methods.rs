@@ -83,7 +83,8 @@ macro_rules! pool_methods {
                 $crate::pool::frame::resume(panic);
             }
 
-            /// Sends every release, newest first, and closes the pool.
+            /// Sends every release, newest first, and closes the pool. With the `collect` feature it
+            /// then collects cycles if that is due, which dropping the pool does not.
             ///
             /// # Panics
             ///
@@ -91,6 +92,7 @@ macro_rules! pool_methods {
             #[inline(always)]
             pub fn drain(self) {
                 drop(self);
+                $crate::pool::after_drain::run();
             }
         }
 

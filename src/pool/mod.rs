@@ -1,5 +1,6 @@
 //! Pools: deferred releases, the frames that hold them, and each thread's stack of frames.
 
+pub(crate) mod after_drain;
 mod autoreleased;
 mod detached;
 mod entry;
@@ -18,6 +19,8 @@ pub use warnings::set_growth_warning;
 
 pub(crate) use detached::{Lane, WakeOnDrop};
 pub(crate) use entry::Entry;
+#[cfg(feature = "collect")]
+pub(crate) use frame::resume;
 pub(crate) use frame::{Frame, Panic, discard};
 pub(crate) use guard::isolated;
 #[cfg(feature = "diagnostics")]

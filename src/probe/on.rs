@@ -91,9 +91,9 @@ impl Record {
 
     fn examined(&self) -> Option<&Death> {
         // Acquires from the store in `died`.
-        let death = NonNull::new(self.death.load(Acquire))?;
-        // SAFETY: anything else is a box that the record owns.
-        (death.as_ptr() != UNEXAMINED).then(|| unsafe { death.as_ref() })
+        let death = Some(self.death.load(Acquire)).filter(|&death| death != UNEXAMINED)?;
+        // SAFETY: anything else is null, or a box that the record owns.
+        unsafe { death.as_ref() }
     }
 
     /// Panics if `call` is on a dead object, or would take a count that a pool is owed.

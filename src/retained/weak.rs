@@ -101,9 +101,12 @@ impl<T: ?Sized> Weak<T> {
     #[inline]
     #[must_use]
     pub fn upgrade(&self) -> Option<Retained<T>> {
-        let alive = self.counts()?.upgrade();
-        // SAFETY: the handle takes the count just added to a live object.
-        alive.then(|| unsafe { Retained::from_value_ptr(self.value) })
+        // SAFETY: this handle has a weak hold, and the new one takes the count just added.
+        unsafe {
+            self.head()?
+                .upgrade()
+                .then(|| Retained::from_value_ptr(self.value))
+        }
     }
 
     /// How many strong handles the object has now.

@@ -102,7 +102,7 @@ impl<T: ?Sized> OptionSlot<T> {
     #[inline(always)]
     fn load_stored(&self) -> Option<Stored<T>> {
         // SAFETY: `load` added a count to what the slot held.
-        announce::load(&self.source).map(|head| unsafe { Stored::from_head(head) })
+        announce::load(&self.source).map(|head| unsafe { Stored::from_slot(head) })
     }
 
     /// `None` if the slot is empty, or if this read has to count.
@@ -219,6 +219,26 @@ impl<T: ?Sized> OptionSlot<T> {
         unsafe { this.settled(this.source.load(Relaxed)) }.map(Stored::into_retained)
     }
 
+    /// Shows `edge` the value's object if the slot's count is the only way to it through this
+    /// slot. The result, if any, is a count that the caller must drop.
+    #[cfg(feature = "collect")]
+    pub(crate) fn examine(
+        &self,
+        hold: &announce::Hold,
+        edge: &mut dyn FnMut(Head),
+    ) -> Option<impl Sized + use<T>> {
+        // SAFETY: `examine` keeps the `Stored<T>` object live during the look, and returns one
+        // only with a count.
+        unsafe {
+            let paid = hold.examine(&self.source, |stored| {
+                if Stored::<T>::THIN || stored.counts().is_unique() {
+                    edge(Head::of(Stored::<T>::value(stored)));
+                }
+            });
+            paid.map(|head| Stored::<T>::from_head(head))
+        }
+    }
+
     /// Takes over the slot's count, once its uncounted readers have counts of their own.
     ///
     /// # Safety
@@ -233,7 +253,7 @@ impl<T: ?Sized> OptionSlot<T> {
         unsafe {
             let head = Head::from_ptr(old);
             announce::settle(&self.source, head);
-            Some(Stored::from_head(head))
+            Some(Stored::from_slot(head))
         }
     }
 }

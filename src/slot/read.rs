@@ -85,9 +85,12 @@ impl<T: ?Sized> Announcement<T> {
         object: Head,
     ) -> Option<Self> {
         let place = bucket.empty_place()?;
+        let object = place.announce(source, object)?;
+        // SAFETY: the announcement keeps the object live.
+        unsafe { Stored::<T>::touch(object) };
         Some(Self {
             place,
-            object: place.announce(source, object)?,
+            object,
             owns: PhantomData,
         })
     }
@@ -205,7 +208,7 @@ impl Destination<'_> {
         // already, that one outlasts this.
         unsafe {
             if self.frame.note_counted(object) {
-                let stored = Stored::<T>::from_head(object);
+                let stored = Stored::<T>::from_slot(object);
                 self.frame.push(
                     Entry::of_value(stored)
                         .lent()

@@ -69,6 +69,31 @@ impl<T: ?Sized> Stored<T> {
         }
     }
 
+    /// Tells a collection that the value has been reached through a slot, or has left one.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Stored::value`].
+    #[inline(always)]
+    pub(super) unsafe fn touch(head: Head) {
+        // SAFETY: the caller's duty.
+        unsafe { Head::of(Self::value(head)).touch() };
+    }
+
+    /// Takes over a count of an object that was read from a slot, or taken out of one.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Stored::from_head`].
+    #[inline(always)]
+    pub(super) unsafe fn from_slot(head: Head) -> Self {
+        // SAFETY: the caller's duty.
+        unsafe {
+            Self::touch(head);
+            Self::from_head(head)
+        }
+    }
+
     #[inline(always)]
     pub(super) fn get(&self) -> &T {
         // SAFETY: the count keeps the object live.

@@ -7,7 +7,7 @@ use super::{local, primitives};
 type Hook = fn();
 
 /// At most one hook a module is waiting at a time.
-const HOOKS: usize = 6;
+const HOOKS: usize = 8;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Stage {
@@ -35,6 +35,18 @@ local! {
 /// destructor, and must keep nothing for this thread.
 #[must_use]
 pub(crate) fn at_exit(hook: Hook) -> bool {
+    register(hook, 1)
+}
+
+/// Like [`at_exit`], for the one hook that runs after all the others that are waiting.
+#[cfg(feature = "collect")]
+#[must_use]
+pub(crate) fn at_exit_last(hook: Hook) -> bool {
+    register(hook, 0)
+}
+
+/// Hooks run from the highest place down.
+fn register(hook: Hook, lowest_place: usize) -> bool {
     EXIT.with(|exit| {
         match exit.stage.get() {
             Stage::Finished => return false,
@@ -44,7 +56,9 @@ pub(crate) fn at_exit(hook: Hook) -> bool {
             }
             Stage::Watched | Stage::RunningHooks => {}
         }
-        let free = exit.hooks.iter().find(|place| place.get().is_none());
+        let free = exit.hooks[lowest_place..]
+            .iter()
+            .find(|place| place.get().is_none());
         free.expect("one exit hook a module").set(Some(hook));
         true
     })

@@ -5,6 +5,8 @@ mod exit;
 #[cfg_attr(not(autorelease_loom), path = "real.rs")]
 mod primitives;
 
+#[cfg(feature = "collect")]
+pub(crate) use exit::at_exit_last;
 pub(crate) use exit::{at_exit, exiting};
 pub(crate) use primitives::*;
 

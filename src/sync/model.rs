@@ -1,6 +1,7 @@
 //! The primitives under loom.
 
 pub(crate) use loom::sync::atomic;
+pub(crate) use loom::thread::yield_now;
 
 /// loom's mutex with parking_lot's signatures.
 pub(crate) struct Mutex<T>(loom::sync::Mutex<T>);
@@ -12,6 +13,11 @@ impl<T> Mutex<T> {
 
     pub(crate) fn lock(&self) -> loom::sync::MutexGuard<'_, T> {
         self.0.lock().unwrap()
+    }
+
+    #[cfg(feature = "collect")]
+    pub(crate) fn try_lock(&self) -> Option<loom::sync::MutexGuard<'_, T>> {
+        self.0.try_lock().ok()
     }
 }
 

@@ -2,6 +2,7 @@
 
 pub(crate) use parking_lot::Mutex;
 pub(crate) use std::sync::atomic;
+pub(crate) use std::thread::yield_now;
 
 /// Declares a `static` that every loom execution gets afresh.
 macro_rules! global {

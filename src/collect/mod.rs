@@ -1,0 +1,14 @@
+#![doc = include_str!("../../docs/cycles.md")]
+
+mod graph;
+mod impls;
+mod macros;
+mod pass;
+mod registry;
+mod report;
+mod schedule;
+mod trace;
+
+pub use report::{Cycle, Cycles, Edge};
+pub use schedule::{Collection, cycles, now};
+pub use trace::{Trace, Tracer, Unlinked};

@@ -1,0 +1,233 @@
+//! The lists of tracked objects.
+
+use std::alloc::Layout;
+use std::cell::{Cell, RefCell};
+use std::mem::{self, ManuallyDrop};
+use std::ptr::NonNull;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use super::trace::Trace;
+use crate::block::Head;
+use crate::count::Counts;
+use crate::mark::Mark;
+use crate::probe::Origin;
+use crate::retained::Retained;
+use crate::sync::{MODEL, Mutex, global, local};
+
+const SHARDS: usize = if MODEL { 1 } else { 8 };
+
+/// A tracked object, alive or dead.
+///
+/// # Invariants
+///
+/// The registry has one weak hold on the block, and is the one to free it. A copy is used only
+/// while the original is in a list that the same pass has taken.
+#[derive(Clone, Copy)]
+pub(super) struct Tracked(NonNull<dyn Trace>);
+
+// SAFETY: a value is reached only through `hold`, whose callers know which lists are shared.
+unsafe impl Send for Tracked {}
+
+impl Tracked {
+    #[inline(always)]
+    pub(super) fn make<T: Trace>(origin: Origin, value: T) -> (Retained<T>, Self) {
+        let place = Head::allocate_tracked(origin, Layout::new::<T>())
+            .value()
+            .cast();
+        // SAFETY: the block was made for a `T`, with one count and the registry's hold.
+        unsafe {
+            place.write(value);
+            (Retained::from_value_ptr(place), Self(place))
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn head(self) -> Head {
+        // SAFETY: by the invariant the block is allocated.
+        unsafe { Head::of(self.0) }
+    }
+
+    #[inline(always)]
+    pub(super) fn mark(&self) -> &Mark {
+        // SAFETY: by the invariant the block is allocated, and tracked.
+        unsafe { self.head().mark() }
+    }
+
+    #[inline(always)]
+    fn counts(&self) -> &Counts {
+        // SAFETY: by the invariant the block is allocated.
+        unsafe { self.head().counts() }
+    }
+
+    #[inline(always)]
+    pub(super) fn is_alive(self) -> bool {
+        self.counts().get().0 != 0
+    }
+
+    /// Retains the object without touching it, and returns the count that it had.
+    ///
+    /// # Safety
+    ///
+    /// It is from a shared list, or this thread's own.
+    #[inline(always)]
+    pub(super) unsafe fn hold(self) -> Option<(Retained<dyn Trace>, usize)> {
+        let count = self.counts().hold()?;
+        // SAFETY: the handle takes the count just added, on a thread that may use the value.
+        Some((unsafe { Retained::from_value_ptr(self.0) }, count))
+    }
+}
+
+/// Tracked objects, and how many have been added since the last collection.
+#[derive(Default)]
+pub(super) struct List {
+    pub(super) objects: Vec<Tracked>,
+    added: usize,
+}
+
+impl List {
+    const fn new() -> Self {
+        Self {
+            objects: Vec::new(),
+            added: 0,
+        }
+    }
+
+    /// Returns how many have been added.
+    #[inline]
+    fn push(&mut self, object: Tracked) -> usize {
+        if self.objects.len() == self.objects.capacity() {
+            self.make_room();
+        }
+        self.objects.push(object);
+        self.added += 1;
+        self.added
+    }
+
+    /// Sweeping before growing keeps a program that never collects from piling up dead blocks.
+    #[cold]
+    fn make_room(&mut self) {
+        self.sweep();
+        self.objects.reserve(self.objects.len().max(64));
+    }
+
+    /// Frees the blocks that have no handle left, of either kind.
+    fn sweep(&mut self) {
+        self.objects.retain(|object| {
+            let abandoned = object.counts().is_abandoned();
+            if abandoned {
+                // SAFETY: only the registry's hold was left, and the entry goes with it.
+                unsafe { object.head().free_tracked() };
+            }
+            !abandoned
+        });
+        self.objects.shrink_to(4 * self.objects.len().max(1024));
+    }
+
+    /// Moves the objects of `other` here, reusing the larger buffer.
+    fn absorb(&mut self, mut other: Self) {
+        if other.objects.capacity() > self.objects.capacity() {
+            mem::swap(&mut self.objects, &mut other.objects);
+        }
+        self.objects.append(&mut other.objects);
+    }
+}
+
+#[repr(align(128))]
+struct Shard(Mutex<List>);
+
+global! {
+    static SHARED: [Shard; SHARDS] = cfg_select! {
+        autorelease_loom => [Shard(Mutex::new(List::new()))],
+        _ => [const { Shard(Mutex::new(List::new())) }; SHARDS],
+    };
+}
+
+global! {
+    /// Local objects whose thread has ended. They are never traced, only freed once abandoned.
+    static ORPHANS: Mutex<List> = Mutex::new(List::new());
+}
+
+local! {
+    static LOCAL: RefCell<ManuallyDrop<List>> = RefCell::new(ManuallyDrop::new(List::new()));
+}
+
+local! {
+    static SHARD: Cell<Option<usize>> = Cell::new(None);
+}
+
+#[inline]
+fn own_shard() -> &'static Mutex<List> {
+    static NEXT: AtomicUsize = AtomicUsize::new(0);
+    let index = SHARD.with(|shard| {
+        shard.set(
+            shard
+                .get()
+                .or_else(|| Some(NEXT.fetch_add(1, Ordering::Relaxed))),
+        );
+        shard.get().unwrap_or(0)
+    });
+    &SHARED[index % SHARDS].0
+}
+
+/// Returns how many this thread's shard has been given.
+///
+/// # Safety
+///
+/// The object's value is `Send` and `Sync`.
+#[inline]
+pub(super) unsafe fn add_shared(object: Tracked) -> usize {
+    own_shard().lock().push(object)
+}
+
+/// Returns how many this thread has added since its last collection.
+#[inline]
+pub(super) fn add_local(object: Tracked) -> usize {
+    LOCAL.with(|local| local.borrow_mut().push(object))
+}
+
+/// Gives up on collecting this thread's local objects, but still frees those that die.
+pub(super) fn orphan_local() {
+    let local = LOCAL.with(|local| mem::take(&mut **local.borrow_mut()));
+    let mut orphans = ORPHANS.lock();
+    for object in local.objects {
+        orphans.push(object);
+    }
+}
+
+/// The lists that one collection looks at. They go back when it is dropped.
+pub(super) struct Taken {
+    pub(super) local: List,
+    pub(super) shared: List,
+}
+
+impl Taken {
+    /// This thread's objects, and with `shared` everyone's. A list is in one `Taken` at a time.
+    pub(super) fn new(shared: bool) -> Self {
+        let mut taken = Self {
+            local: LOCAL.with(|local| mem::take(&mut **local.borrow_mut())),
+            shared: List::new(),
+        };
+        if shared {
+            ORPHANS.lock().sweep();
+            for Shard(shard) in SHARED.iter() {
+                let objects = mem::take(&mut shard.lock().objects);
+                taken.shared.absorb(List { objects, added: 0 });
+            }
+        }
+        taken
+    }
+
+    pub(super) fn sweep(&mut self) {
+        self.local.sweep();
+        self.shared.sweep();
+    }
+}
+
+impl Drop for Taken {
+    fn drop(&mut self) {
+        LOCAL.with(|local| local.borrow_mut().absorb(mem::take(&mut self.local)));
+        if self.shared.objects.capacity() != 0 {
+            own_shard().lock().absorb(mem::take(&mut self.shared));
+        }
+    }
+}

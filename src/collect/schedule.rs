@@ -1,0 +1,262 @@
+//! Tracking objects, and when and how a collection runs.
+
+use std::cell::Cell;
+use std::fmt;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use super::pass::{self, Trial};
+use super::registry::{self, Taken, Tracked};
+use super::report::Cycles;
+use super::trace::Trace;
+use crate::pool::{self, after_drain};
+use crate::probe::Origin;
+use crate::sync::{MODEL, Mutex, at_exit_last, global, local};
+use crate::{Retained, deep_drop};
+
+/// The fewest new objects that make a collection due. Above it, a collection is due when there
+/// are as many new objects as the last one left objects and edges, which pays for the next.
+const FLOOR: usize = 1024;
+/// Shared objects are added to the common count this many at a time.
+const STRIDE: usize = 64;
+
+static SHARED_ADDED: AtomicUsize = AtomicUsize::new(0);
+static SHARED_THRESHOLD: AtomicUsize = AtomicUsize::new(FLOOR);
+
+global! {
+    /// Held throughout a collection of the shared objects, destructors included, so that `now`
+    /// returns only when all earlier garbage is gone.
+    static SHARED_TURN: Mutex<()> = Mutex::new(());
+}
+
+struct Schedule {
+    threshold: Cell<usize>,
+    collecting: Cell<bool>,
+    hooked: Cell<bool>,
+}
+
+local! {
+    static SCHEDULE: Schedule = Schedule {
+        threshold: Cell::new(FLOOR),
+        collecting: Cell::new(false),
+        hooked: Cell::new(false),
+    };
+}
+
+impl<T: Trace> Retained<T> {
+    /// Makes an object that any thread's collection may free, should it end up in a garbage
+    /// cycle. Outside one it dies at its last release, like any other.
+    ///
+    /// [`collect`](crate::collect) lists where it differs from a plain object.
+    #[inline]
+    #[cfg_attr(feature = "diagnostics", track_caller)]
+    pub fn tracked(value: T) -> Self
+    where
+        T: Send + Sync,
+    {
+        let (object, entry) = Tracked::make(Origin::here::<T>(), value);
+        // SAFETY: `T` is `Send` and `Sync`.
+        let added = unsafe { registry::add_shared(entry) };
+        if added.is_multiple_of(STRIDE)
+            && !MODEL
+            && SHARED_ADDED.fetch_add(STRIDE, Relaxed) + STRIDE >= SHARED_THRESHOLD.load(Relaxed)
+        {
+            after_drain::set_for_any_thread(Some(&(collect_shared_if_free as fn())));
+        }
+        object
+    }
+
+    /// Like [`tracked`](Self::tracked), for a value that need not be `Send` or `Sync`. Only this
+    /// thread's collections look at it, the last of them when the thread ends.
+    #[inline]
+    #[cfg_attr(feature = "diagnostics", track_caller)]
+    pub fn tracked_local(value: T) -> Self {
+        let (object, entry) = Tracked::make(Origin::here::<T>(), value);
+        let added = registry::add_local(entry);
+        SCHEDULE.with(|schedule| {
+            if !schedule.hooked.get() {
+                plan_for_exit();
+            } else if added >= schedule.threshold.get() {
+                after_drain::set_for_this_thread(Some(&(collect_local as fn())));
+            }
+        });
+        object
+    }
+}
+
+/// What a collection did.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Collection {
+    /// The live tracked objects that it looked at.
+    pub examined: usize,
+    /// Those that were garbage, and are now dead.
+    pub freed: usize,
+    /// Those that were garbage and are still alive: their cycle has no edge that can be emptied,
+    /// or a destructor has stored a handle to them. [`cycles`] shows the first kind.
+    pub stuck: usize,
+    /// How long it took, destructors included.
+    pub pause: Duration,
+}
+
+impl fmt::Display for Collection {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self {
+            examined,
+            freed,
+            stuck,
+            pause,
+        } = self;
+        write!(
+            f,
+            "examined {examined} objects in {pause:.1?}: {freed} freed, {stuck} stuck"
+        )
+    }
+}
+
+/// Frees the garbage cycles among the shared objects and this thread's local ones.
+///
+/// It waits for another thread's collection to end. Called from a destructor that a collection
+/// is running on this thread, it does nothing: that garbage is left for the next one.
+///
+/// # Panics
+///
+/// With the first panic of a destructor, once all the rest have run.
+pub fn now() -> Collection {
+    exclusively(|| {
+        let _turn = SHARED_TURN.lock();
+        collect(true)
+    })
+}
+
+/// Finds the garbage cycles that [`now`] would, and describes them without freeing them.
+#[must_use]
+pub fn cycles() -> Cycles {
+    exclusively(|| {
+        let _turn = SHARED_TURN.lock();
+        let taken = Taken::new(true);
+        // SAFETY: the objects are from the lists just taken.
+        unsafe {
+            let (suspects, _) = pass::survey(&alive(&taken));
+            Trial::open(&suspects)
+                .decide(false, |scan, name| Cycles::new(scan, suspects.len(), name))
+        }
+    })
+}
+
+/// Runs `work` unless this thread is collecting already.
+fn exclusively<R: Default>(work: impl FnOnce() -> R) -> R {
+    struct Finish;
+    impl Drop for Finish {
+        fn drop(&mut self) {
+            SCHEDULE.with(|schedule| schedule.collecting.set(false));
+        }
+    }
+    if SCHEDULE.with(|schedule| schedule.collecting.replace(true)) {
+        return R::default();
+    }
+    let _finish = Finish;
+    work()
+}
+
+fn after_a_drain(work: impl FnOnce() -> Option<Collection>) {
+    if !std::thread::panicking() && !deep_drop::in_destructor() {
+        exclusively(work);
+    }
+}
+
+fn collect_shared_if_free() {
+    after_a_drain(|| SHARED_TURN.try_lock().map(|_turn| collect(true)));
+}
+
+fn collect_local() {
+    after_a_drain(|| Some(collect(false)));
+}
+
+#[cold]
+fn plan_for_exit() {
+    fn on_exit() {
+        // A panic must not leave a thread-local's destructor.
+        let last = std::panic::catch_unwind(|| exclusively(|| collect(false)));
+        pool::resume(last.err());
+        SCHEDULE.with(|schedule| schedule.hooked.set(false));
+        registry::orphan_local();
+    }
+    if at_exit_last(on_exit) {
+        SCHEDULE.with(|schedule| schedule.hooked.set(true));
+    } else {
+        registry::orphan_local();
+    }
+}
+
+fn alive(taken: &Taken) -> Vec<Tracked> {
+    let all = taken.local.objects.iter().chain(&taken.shared.objects);
+    all.copied().filter(|object| object.is_alive()).collect()
+}
+
+/// With `shared`, the caller holds [`SHARED_TURN`].
+fn collect(shared: bool) -> Collection {
+    // wasm has no clock.
+    let start = (!cfg!(all(target_family = "wasm", target_os = "unknown"))).then(Instant::now);
+    after_drain::set_for_this_thread(None);
+    if shared {
+        SHARED_ADDED.store(0, Relaxed);
+        after_drain::set_for_any_thread(None);
+    }
+    let mut taken = Taken::new(shared);
+    let objects = alive(&taken);
+    let examined = objects.len();
+    // No other thread can be waiting on local objects' cells, so they are all frozen at once.
+    let (suspects, mut live_edges) = if taken.shared.objects.is_empty() {
+        (objects, 0)
+    } else {
+        // SAFETY: the objects are from the lists just taken.
+        unsafe { pass::survey(&objects) }
+    };
+
+    // SAFETY: as above.
+    let mut trial = unsafe { Trial::open(&suspects) };
+    let garbage = trial.decide(true, |scan, _| {
+        let mut garbage = Vec::with_capacity(suspects.len());
+        for (index, &suspect) in suspects.iter().enumerate() {
+            if scan.graph.is_live(index) {
+                live_edges += scan.graph.edges_of(index).len();
+            } else {
+                garbage.push(suspect);
+            }
+        }
+        garbage
+    });
+    let panic = trial.close();
+    let stuck = garbage.iter().filter(|object| object.is_alive()).count();
+
+    taken.sweep();
+    let work = taken.local.objects.len() + taken.shared.objects.len() + live_edges;
+    if shared {
+        SHARED_THRESHOLD.store(work.max(FLOOR), Relaxed);
+    }
+    // A shared collection cannot tell the local edges from the rest, so it counts objects alone.
+    let local_work = if shared {
+        taken.local.objects.len()
+    } else {
+        work
+    };
+    SCHEDULE.with(|schedule| schedule.threshold.set(local_work.max(FLOOR)));
+    drop(taken);
+
+    if stuck != 0 {
+        log::warn!(
+            target: "autorelease",
+            "{stuck} garbage object(s) outlived a collection; if their cycle has no edge that can \
+             be emptied, collect::cycles() shows it"
+        );
+    }
+    pool::resume(panic);
+    Collection {
+        examined,
+        freed: garbage.len() - stuck,
+        stuck,
+        pause: start.map_or(Duration::ZERO, |start| start.elapsed()),
+    }
+}

@@ -1,0 +1,260 @@
+//! [`Trace`], and the scan that it reports to.
+
+use std::marker::PhantomData;
+use std::ops::{DerefMut, Range};
+use std::panic::Location;
+use std::{fmt, ptr};
+
+use super::graph::Graph;
+use super::registry::Tracked;
+use crate::announce::Hold;
+use crate::block::Head;
+use crate::pool::{self, Entry, Frame};
+use crate::probe::Origin;
+use crate::{OptionSlot, Retained, unsize};
+
+/// A value whose strong handles the collector can find. [`trace_fields!`](crate::trace_fields)
+/// implements it for most types.
+///
+/// It is safe to get wrong. A handle left out keeps its cycle alive. A handle that is reported
+/// twice, or that the value does not own, may get a live object's fields emptied.
+pub trait Trace: 'static {
+    /// Passes `tracer` to each field that owns handles. It must not block.
+    fn trace<'a>(&'a self, tracer: &mut Tracer<'a>);
+
+    /// Moves out whatever handles it can, to break a cycle. It is called on the content of a
+    /// lock or cell in a garbage object, and must drop nothing.
+    fn unlink(&mut self, _unlinked: &mut Unlinked) {}
+
+    /// The name that reports show.
+    fn type_name(&self) -> &'static str {
+        std::any::type_name::<Self>()
+    }
+}
+
+/// Keeps what [`Trace::unlink`] removes until no cell is frozen, and then drops it.
+pub struct Unlinked(Frame);
+
+impl Unlinked {
+    pub(super) fn new() -> Self {
+        Self(Frame::unwatched(Location::caller()))
+    }
+
+    /// Takes `value`, to drop it before the collection returns.
+    #[inline]
+    pub fn push<V: 'static>(&mut self, value: V) {
+        self.0.make_room();
+        // SAFETY: room was just made. The value is `'static`, and is dropped on this thread.
+        unsafe { self.0.push(Entry::of_value(value)) };
+    }
+
+    /// Drops it all, newest first, and returns the first panic.
+    pub(super) fn release(&mut self) -> Option<pool::Panic> {
+        // SAFETY: nothing is lent from this frame.
+        unsafe { self.0.drain() }
+    }
+}
+
+impl Drop for Unlinked {
+    fn drop(&mut self) {
+        pool::resume(self.release());
+    }
+}
+
+/// A cell that a scan has visited, and can empty. A lock stays locked until this is dropped.
+trait Frozen {
+    fn empty(&mut self, unlinked: &mut Unlinked);
+}
+
+struct Locked<G>(G);
+
+impl<G: DerefMut<Target: Trace>> Frozen for Locked<G> {
+    fn empty(&mut self, unlinked: &mut Unlinked) {
+        self.0.unlink(unlinked);
+    }
+}
+
+impl<T: ?Sized + 'static> Frozen for &OptionSlot<T> {
+    fn empty(&mut self, unlinked: &mut Unlinked) {
+        unlinked.push(self.take());
+    }
+}
+
+struct Visited<'a> {
+    cell: Retained<dyn Frozen + 'a>,
+    owner: usize,
+    edges: Range<usize>,
+}
+
+/// Collects the edges of the objects that a collection looks at.
+pub struct Tracer<'a> {
+    objects: &'a [Tracked],
+    pub(super) graph: Graph,
+    /// The index of the object being traced.
+    owner: usize,
+    /// # Invariants
+    ///
+    /// A cell may lie inside an earlier one, so they are emptied and dropped last first.
+    visited: Vec<Visited<'a>>,
+    /// For a report: the fields that lead to the value being traced, and to each edge.
+    pub(super) names: Option<(Vec<&'static str>, Vec<String>)>,
+    hold: Option<Hold>,
+    pub(super) unlinked: &'a mut Unlinked,
+    invariant: PhantomData<fn(&'a ()) -> &'a ()>,
+}
+
+impl<'a> Tracer<'a> {
+    /// Traces a field under the name that reports show. `field.trace(tracer)` gives it none.
+    #[inline]
+    pub fn field<T: Trace + ?Sized>(&mut self, name: &'static str, field: &'a T) {
+        if let Some((path, _)) = &mut self.names {
+            path.push(name);
+        }
+        field.trace(self);
+        if let Some((path, _)) = &mut self.names {
+            path.pop();
+        }
+    }
+
+    pub(super) fn new(objects: &'a [Tracked], unlinked: &'a mut Unlinked) -> Self {
+        for (index, object) in objects.iter().enumerate() {
+            object
+                .mark()
+                .set_index(index.try_into().expect("at most 2^32 tracked objects"));
+        }
+        Self {
+            objects,
+            graph: Graph::new(objects.len()),
+            owner: 0,
+            visited: Vec::new(),
+            names: None,
+            hold: None,
+            unlinked,
+            invariant: PhantomData,
+        }
+    }
+
+    /// Traces the object at `index`, or notes that it is dead. Each is scanned once, in order.
+    ///
+    /// # Safety
+    ///
+    /// `value` stays alive until the next [`Tracer::thaw`], or until the tracer is dropped.
+    #[inline]
+    pub(super) unsafe fn scan(&mut self, index: usize, value: Option<*const dyn Trace>) {
+        self.owner = index;
+        match value {
+            // SAFETY: the caller's duty. The borrow can be kept nowhere but in `visited`.
+            Some(value) => unsafe { &*value }.trace(self),
+            None => self.graph.keep(index),
+        }
+        self.graph.end_vertex(index);
+    }
+
+    /// Notes one count of `target` that the value being traced owns.
+    ///
+    /// # Safety
+    ///
+    /// The object is alive throughout.
+    #[inline]
+    pub(super) unsafe fn edge(&mut self, target: Head) {
+        // SAFETY: the caller's duty.
+        let Some(index) = unsafe { target.mark_if_tracked() }.map(|mark| mark.index()) else {
+            return;
+        };
+        if self
+            .objects
+            .get(index)
+            .is_some_and(|object| object.head() == target)
+        {
+            self.graph.add_edge(index);
+            if let Some((path, edges)) = &mut self.names {
+                edges.push(path.join("."));
+            }
+        }
+    }
+
+    /// Traces what a guard lends, and keeps the guard. With none, the cell is in use, and so is
+    /// its object.
+    #[inline]
+    pub(super) fn freeze<G: DerefMut<Target: Trace> + 'a>(&mut self, guard: Option<G>) {
+        let Some(guard) = guard else {
+            return self.graph.keep(self.owner);
+        };
+        let cell = Retained::new_as(Origin::INTERNAL, Locked(guard));
+        let content = ptr::from_ref::<G::Target>(&cell.0);
+        self.visit(unsize!(cell => dyn Frozen), |tracer| {
+            // SAFETY: the guard is boxed, so its content stays put. The borrow can be kept only
+            // in later cells of `visited`, which go before this one is written or dropped.
+            unsafe { &*content }.trace(tracer);
+        });
+    }
+
+    /// A slot cannot be locked. Instead its readers and writers touch what they reach.
+    pub(super) fn slot<T: ?Sized + 'static>(&mut self, slot: &'a OptionSlot<T>, can_empty: bool) {
+        let trace = |tracer: &mut Self| {
+            let hold = tracer.hold.take().unwrap_or_else(Hold::for_counting);
+            // SAFETY: `examine` keeps the object alive during the call.
+            let paid = slot.examine(&hold, &mut |target| unsafe { tracer.edge(target) });
+            tracer.hold = Some(hold);
+            if let Some(count) = paid {
+                tracer.unlinked.push(count);
+            }
+        };
+        if can_empty {
+            self.visit(
+                unsize!(Retained::new_as(Origin::INTERNAL, slot) => dyn Frozen),
+                trace,
+            );
+        } else {
+            trace(self);
+        }
+    }
+
+    #[inline]
+    fn visit(&mut self, cell: Retained<dyn Frozen + 'a>, trace: impl FnOnce(&mut Self)) {
+        let (index, start) = (self.visited.len(), self.graph.edge_count());
+        self.visited.push(Visited {
+            cell,
+            owner: self.owner,
+            edges: start..start,
+        });
+        trace(self);
+        self.visited[index].edges.end = self.graph.edge_count();
+    }
+
+    /// Unlocks every cell. With `empty`, first empties those that join garbage to garbage.
+    #[inline]
+    pub(super) fn thaw(&mut self, empty: bool) {
+        while let Some(Visited {
+            mut cell,
+            owner,
+            mut edges,
+        }) = self.visited.pop()
+        {
+            let is_garbage = |vertex| !self.graph.is_live(vertex);
+            if empty && is_garbage(owner) && edges.any(|edge| is_garbage(self.graph.target(edge))) {
+                Retained::get_mut(&mut cell)
+                    .expect("it was never shared")
+                    .empty(self.unlinked);
+            }
+        }
+    }
+}
+
+impl Drop for Tracer<'_> {
+    fn drop(&mut self) {
+        self.thaw(false);
+    }
+}
+
+impl fmt::Debug for Tracer<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Tracer").finish_non_exhaustive()
+    }
+}
+
+impl fmt::Debug for Unlinked {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Unlinked").finish_non_exhaustive()
+    }
+}
