@@ -15,6 +15,8 @@ mod heap;
 mod interop;
 mod iter;
 mod mark;
+#[cfg(all(test, autorelease_loom))]
+mod models;
 mod object;
 mod pool;
 mod probe;

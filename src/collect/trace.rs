@@ -173,10 +173,10 @@ impl<'a> Tracer<'a> {
         }
     }
 
-    /// Traces what a guard lends, and keeps the guard. With none, the cell is in use, and so is
-    /// its object.
+    /// Traces a lock or cell through its exclusive guard, and keeps the guard until the scan is
+    /// over. Pass `None` if it cannot be had at once: the object then counts as live.
     #[inline]
-    pub(super) fn freeze<G: DerefMut<Target: Trace> + 'a>(&mut self, guard: Option<G>) {
+    pub fn freeze<G: DerefMut<Target: Trace> + 'a>(&mut self, guard: Option<G>) {
         let Some(guard) = guard else {
             return self.graph.keep(self.owner);
         };

@@ -14,7 +14,7 @@ use std::ptr::NonNull;
 
 pub(crate) use class::Class;
 pub(crate) use local::free as free_small;
-#[cfg(all(test, autorelease_loom))]
+#[cfg(all(test, autorelease_loom, feature = "slab"))]
 pub(crate) use segments::pages_in_use;
 
 /// Allocates a block, zeroed if asked.

@@ -159,7 +159,7 @@ unsafe fn discard(segment: Segment, mut pages: Pages) {
     }
 }
 
-#[cfg(all(test, autorelease_loom))]
+#[cfg(all(test, autorelease_loom, feature = "slab"))]
 pub(crate) fn pages_in_use() -> usize {
     STORE.lock().in_use
 }

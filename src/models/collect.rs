@@ -1,0 +1,156 @@
+//! Each model races one collection with a thread that can still reach a ring of two, in one of
+//! the ways that fool a subtraction of counts. The ring must stay whole.
+
+use super::spawn;
+use super::value::{Census, Value};
+use crate::collect::{self, Trace, Tracer};
+use crate::sync::Mutex;
+use crate::{AutoreleasePool, OptionSlot, Retained, trace_fields};
+
+type Link = Option<Retained<Node>>;
+
+struct Node {
+    value: Value,
+    fixed: Link,
+    locked: Mutex<Link>,
+    slot: OptionSlot<Node>,
+}
+
+trace_fields!(Node {
+    fixed,
+    locked,
+    slot
+});
+
+impl Trace for Mutex<Link> {
+    fn trace<'a>(&'a self, tracer: &mut Tracer<'a>) {
+        tracer.freeze(self.try_lock());
+    }
+}
+
+fn node(census: &Census, fixed: Link) -> Retained<Node> {
+    Retained::tracked(Node {
+        value: census.value(1),
+        fixed,
+        locked: Mutex::new(None),
+        slot: OptionSlot::empty(),
+    })
+}
+
+/// The collector scans in the order of creation, so each model runs from either end.
+fn race(preemptions: usize, build: fn(&Census, bool) -> Box<dyn FnOnce()>) {
+    for reversed in [false, true] {
+        super::model(preemptions, move || {
+            let census = Census::default();
+            let mutate = build(&census, reversed);
+            let collector = spawn(collect::now);
+            mutate();
+            collector.join().unwrap();
+            collect::now();
+            assert_eq!(census.alive(), 0);
+        });
+    }
+}
+
+fn pair(census: &Census, reversed: bool) -> [Retained<Node>; 2] {
+    let mut pair = [node(census, None), node(census, None)];
+    pair.swap(0, usize::from(reversed));
+    pair
+}
+
+fn locked_ring(census: &Census, reversed: bool) -> Retained<Node> {
+    let [a, b] = pair(census, reversed);
+    *b.locked.lock() = Some(a.retain());
+    *a.locked.lock() = Some(b);
+    a
+}
+
+fn slot_ring(census: &Census, reversed: bool) -> Retained<Node> {
+    let [a, b] = pair(census, reversed);
+    b.slot.set(Some(a.retain()));
+    a.slot.set(Some(b));
+    a
+}
+
+fn next(node: &Node) -> Retained<Node> {
+    assert_eq!(node.value.read(), 1);
+    let locked = node.locked.lock().clone();
+    (node.fixed.clone().or(locked).or_else(|| node.slot.load())).expect("a live node lost its edge")
+}
+
+#[test]
+fn a_thread_may_hop_along_a_ring() {
+    fn hop(mut at: Retained<Node>) -> Box<dyn FnOnce()> {
+        Box::new(move || (0..3).for_each(|_| at = next(&at)))
+    }
+    race(3, |census, reversed| hop(locked_ring(census, reversed)));
+    race(2, |census, reversed| hop(slot_ring(census, reversed)));
+    race(3, |census, reversed| {
+        let first = node(census, None);
+        let second = node(census, Some(first.retain()));
+        *first.locked.lock() = Some(second.retain());
+        hop(if reversed { first } else { second })
+    });
+}
+
+#[test]
+fn edges_may_move_between_cells_and_the_stack() {
+    race(3, |census, reversed| {
+        let [a, b] = pair(census, reversed);
+        *a.locked.lock() = Some(b);
+        Box::new(move || {
+            let b = a.locked.lock().take().expect("a live node lost its edge");
+            *b.locked.lock() = Some(a);
+            let a = b.locked.lock().take().expect("a live node lost its edge");
+            *a.locked.lock() = Some(b);
+            next(&a);
+        })
+    });
+    race(3, |census, reversed| {
+        let [a, b] = pair(census, reversed);
+        a.slot.set(Some(b));
+        Box::new(move || {
+            let b = a.slot.take().expect("a live node lost its edge");
+            b.slot.set(Some(a));
+            let a = b.slot.take().expect("a live node lost its edge");
+            a.slot.set(Some(b));
+            next(&a);
+        })
+    });
+}
+
+#[test]
+fn an_upgrade_gives_a_whole_ring_or_nothing() {
+    race(3, |census, reversed| {
+        let weak = Retained::downgrade(&locked_ring(census, reversed));
+        Box::new(move || drop(weak.upgrade().map(|a| next(&next(&a)))))
+    });
+}
+
+#[test]
+fn an_upgrade_of_a_reachable_object_never_fails() {
+    race(3, |census, reversed| {
+        let a = locked_ring(census, reversed);
+        let weaks = [Retained::downgrade(&next(&a)), Retained::downgrade(&a)];
+        Box::new(move || {
+            let mut at = a;
+            for weak in weaks {
+                at = weak.upgrade().expect("a live node did not upgrade");
+            }
+            next(&at);
+        })
+    });
+}
+
+#[test]
+fn an_uncounted_reader_keeps_the_ring() {
+    race(3, |census, reversed| {
+        let a = slot_ring(census, reversed);
+        Box::new(move || {
+            let pool = AutoreleasePool::new();
+            let b = a.slot.get(&pool).expect("a live node lost its edge");
+            drop(a);
+            next(&next(&b));
+        })
+    });
+}

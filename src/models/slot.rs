@@ -1,0 +1,161 @@
+//! Under loom a reader has one place, so a second announcement finds the table full.
+
+use std::mem::ManuallyDrop;
+use std::rc::Rc;
+
+use super::value::{Census, Value};
+use super::{model, spawn};
+use crate::sync::exit_thread;
+use crate::{AutoreleasePool, DetachedPool, Retained, Slot, unsize};
+
+fn slot(census: &Census, number: u32) -> Rc<Slot<Value>> {
+    Rc::new(Slot::new(Retained::new(census.value(number))))
+}
+
+/// Replaces the value, and writes to the old one if no reader has it.
+fn write(slot: &Rc<Slot<Value>>, value: Value) -> impl FnOnce() + use<> {
+    let slot = Rc::clone(slot);
+    let thread = spawn(move || {
+        if let Some(old) = Retained::get_mut(&mut slot.swap(Retained::new(value))) {
+            old.write(0);
+        }
+    });
+    || thread.join().unwrap()
+}
+
+#[test]
+fn no_kind_of_read_is_missed_by_a_write() {
+    let reads: [fn(&Slot<Value>) -> u32; 5] = [
+        |slot| slot.get(&AutoreleasePool::new()).read(),
+        |slot| AutoreleasePool::scope(|pool| slot.get(pool).retain()).read(),
+        |slot| slot.get(&DetachedPool::new()).read(),
+        |slot| slot.load().read(),
+        |slot| slot.with(Value::read).max(slot.with(Value::read)),
+    ];
+    for read in reads {
+        model(4, move || {
+            let census = Census::default();
+            let slot = slot(&census, 1);
+            let join = write(&slot, census.value(2));
+            assert!(matches!(read(&slot), 1 | 2));
+            join();
+            assert_eq!((census.alive(), slot.load().retain_count()), (1, 2));
+        });
+    }
+}
+
+#[test]
+fn a_read_survives_two_writers() {
+    model(2, || {
+        let census = Census::default();
+        let slot = slot(&census, 1);
+        let joins = [2, 3].map(|number| write(&slot, census.value(number)));
+        assert!(matches!(slot.get(&AutoreleasePool::new()).read(), 1..=3));
+        joins.into_iter().for_each(|join| join());
+        assert_eq!(census.alive(), 1);
+    });
+}
+
+#[test]
+fn two_updates_both_count() {
+    model(3, || {
+        let census = Census::default();
+        let slot = slot(&census, 0);
+        let add_one = {
+            let (slot, census) = (Rc::clone(&slot), census.clone());
+            move || drop(slot.update(|old| census.value(old.read() + 1)))
+        };
+        let thread = spawn(add_one.clone());
+        add_one();
+        thread.join().unwrap();
+        assert_eq!((slot.load().read(), census.alive()), (2, 1));
+    });
+}
+
+#[test]
+fn a_read_and_its_drain_may_race_with_the_drop_of_the_slot() {
+    model(5, || {
+        let census = Census::default();
+        let slot = Slot::new(Retained::new(census.value(1)));
+        let pool = AutoreleasePool::new();
+        let value = slot.get(&pool);
+        let thread = spawn(move || drop(slot));
+        assert_eq!(value.read(), 1);
+        pool.drain();
+        thread.join().unwrap();
+        assert_eq!(census.alive(), 0);
+    });
+}
+
+#[test]
+fn a_place_may_be_reused_while_a_writer_pays_it() {
+    model(3, || {
+        let census = Census::default();
+        let first = slot(&census, 1);
+        let same_object = Slot::new(first.load());
+        let mut pool = AutoreleasePool::new();
+        assert_eq!(first.get(&pool).read(), 1);
+        let join = write(&first, census.value(2));
+        pool.clear();
+        let value = same_object.get(&pool);
+        drop(same_object);
+        assert_eq!(value.read(), 1);
+        pool.drain();
+        join();
+        assert_eq!(census.alive(), 1);
+    });
+}
+
+#[test]
+fn a_read_that_finds_the_table_full_counts_instead() {
+    model(4, || {
+        let census = Census::default();
+        let (filler, slot) = (slot(&census, 9), slot(&census, 1));
+        let pool = AutoreleasePool::new();
+        filler.get(&pool);
+        let join = write(&slot, census.value(2));
+        let value = slot.get(&pool);
+        join();
+        assert!(matches!(value.read(), 1 | 2));
+        pool.drain();
+        assert_eq!(census.alive(), 2);
+    });
+}
+
+#[test]
+fn an_announcement_outlasts_the_exit_work_of_its_thread() {
+    model(3, || {
+        let census = Census::default();
+        let slot = slot(&census, 1);
+        let pool = ManuallyDrop::new(AutoreleasePool::new());
+        let value = slot.get(&*pool);
+        let (heir, next) = (Rc::clone(&slot), census.value(2));
+        let thread = spawn(move || {
+            assert_eq!(heir.get(&AutoreleasePool::new()).read(), 1);
+            heir.set(Retained::new(next));
+        });
+        exit_thread();
+        assert_eq!(value.read(), 1);
+        ManuallyDrop::into_inner(pool).drain();
+        thread.join().unwrap();
+        assert_eq!(census.alive(), 1);
+    });
+}
+
+#[test]
+fn a_wide_handle_is_read_through_its_box() {
+    model(4, || {
+        let census = Census::default();
+        let slice = |number| unsize!(Retained::new([census.value(number)]) => [Value]);
+        let slot = Rc::new(Slot::new(slice(1)));
+        let (writer, new) = (Rc::clone(&slot), slice(2));
+        let thread = spawn(move || {
+            if let Some([old]) = Retained::get_mut(&mut writer.swap(new)) {
+                old.write(0);
+            }
+        });
+        assert!(matches!(slot.get(&AutoreleasePool::new())[0].read(), 1 | 2));
+        thread.join().unwrap();
+        assert_eq!(census.alive(), 1);
+    });
+}
