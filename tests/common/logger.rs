@@ -36,5 +36,10 @@ pub fn logged_during(work: impl FnOnce()) -> Vec<String> {
 
 /// Everything that any thread has logged since the first [`logged_during`].
 pub fn all_logged() -> Vec<String> {
-    KEEPER.0.lock().iter().map(|(_, message)| message.clone()).collect()
+    KEEPER
+        .0
+        .lock()
+        .iter()
+        .map(|(_, message)| message.clone())
+        .collect()
 }

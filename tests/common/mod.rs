@@ -2,6 +2,7 @@
 #![allow(dead_code, reason = "each test file uses some of them")]
 
 pub mod allocator;
+pub mod exit;
 pub mod logger;
 
 use std::any::Any;
@@ -11,7 +12,7 @@ use std::sync::Arc;
 use std::thread::{self, ThreadId};
 
 use parking_lot::Mutex;
-use proptest::test_runner::{Config, RngSeed};
+use proptest::test_runner::{Config, RngAlgorithm, RngSeed};
 
 /// Whether a sanitizer is on. It changes the process's footprint and slows everything.
 pub const SANITIZED: bool = cfg!(any(autorelease_asan, autorelease_tsan));
@@ -91,11 +92,34 @@ pub fn on_small_stack<R: Send + 'static>(work: impl FnOnce() -> R + Send + 'stat
     builder.spawn(work).unwrap().join().unwrap()
 }
 
+/// Runs `work` on a new thread, and waits until its thread-local destructors have run too.
+pub fn on_thread<R: Send>(work: impl FnOnce() -> R + Send) -> R {
+    let ended = thread::scope(|scope| scope.spawn(work).join());
+    ended.unwrap_or_else(|payload| panic::resume_unwind(payload))
+}
+
+/// Like [`on_thread`], for work that leaks on purpose: LeakSanitizer overlooks what that one
+/// thread allocates.
+pub fn on_leaky_thread<R: Send>(work: impl FnOnce() -> R + Send) -> R {
+    on_thread(|| {
+        #[cfg(autorelease_asan)]
+        {
+            unsafe extern "C" {
+                safe fn __lsan_disable();
+            }
+            __lsan_disable();
+        }
+        work()
+    })
+}
+
 /// Seeded, quick, and writing no files.
 pub fn proptest_config(cases: u32) -> Config {
     Config {
         cases: if SANITIZED { cases / 4 } else { cases },
         rng_seed: RngSeed::Fixed(0x6175_746f),
+        // The default generator is most of the time in a debug build.
+        rng_algorithm: RngAlgorithm::XorShift,
         failure_persistence: None,
         ..Config::default()
     }
@@ -114,16 +138,26 @@ pub fn in_child(env: &[(&str, &str)], body: impl FnOnce()) -> Option<Output> {
     let exe = std::env::current_exe().unwrap();
     let mut words = runner.split_whitespace().chain(exe.to_str());
     let mut command = Command::new(words.next().unwrap());
-    command.args(words).env(CHILD, "1").envs(env.iter().copied());
+    command
+        .args(words)
+        .env(CHILD, "1")
+        .envs(env.iter().copied());
     command.args([thread::current().name().unwrap(), "--exact", "--nocapture"]);
     Some(command.output().unwrap())
 }
 
 /// Runs `body` in a process of its own, for tests that read or change process-wide state.
+/// What it writes to stderr is passed on.
 #[track_caller]
 pub fn alone(body: impl FnOnce()) {
     if let Some(child) = in_child(&[], body) {
-        let [out, errors] = [&child.stdout, &child.stderr].map(|text| String::from_utf8_lossy(text));
-        assert!(child.status.success() && out.contains("1 passed"), "{out}\n{errors}");
+        let [out, errors] =
+            [&child.stdout, &child.stderr].map(|text| String::from_utf8_lossy(text));
+        assert!(
+            child.status.success() && out.contains("1 passed"),
+            "{}\n{out}\n{errors}",
+            child.status
+        );
+        eprint!("{errors}");
     }
 }
