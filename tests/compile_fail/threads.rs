@@ -1,0 +1,49 @@
+use std::cell::Cell;
+use std::rc::Rc;
+
+use autorelease::{AutoreleasePool, Object, Retained};
+
+fn send(_: impl Send) {}
+
+fn a_pool() {
+    send(AutoreleasePool::new());
+}
+
+fn a_borrowed_pool() {
+    AutoreleasePool::scope(|pool| send(pool));
+}
+
+fn an_autoreleased_handle() {
+    send(Retained::new(1).autorelease());
+}
+
+fn a_cell_in_a_handle() {
+    send(Retained::new(Cell::new(1_u8)));
+}
+
+fn a_cell_in_a_weak_handle() {
+    send(Retained::downgrade(&Retained::new(Cell::new(1_u8))));
+}
+
+fn a_cell_in_a_pool() {
+    send(AutoreleasePool::new().alloc(Cell::new(1_u8)));
+}
+
+fn an_rc_in_a_handle() {
+    send(Retained::new(Rc::new(1_u8)));
+}
+
+fn an_rc_added_to_a_pool() {
+    send(AutoreleasePool::new().add(Rc::new(1_u8)));
+}
+
+fn main() {
+    a_pool();
+    a_borrowed_pool();
+    an_autoreleased_handle();
+    a_cell_in_a_handle();
+    a_cell_in_a_weak_handle();
+    a_cell_in_a_pool();
+    an_rc_in_a_handle();
+    an_rc_added_to_a_pool();
+}

@@ -1,0 +1,148 @@
+//! Sizes, auto traits and variance. Most of this is checked by compiling it.
+
+use std::cell::Cell;
+use std::fmt::Debug;
+use std::marker::PhantomPinned;
+use std::panic::{RefUnwindSafe, UnwindSafe};
+use std::rc::Rc;
+use std::sync::{Arc, MutexGuard};
+
+use autorelease::{AutoreleasePool, Autoreleased, NoPoolError, Pooled, Retained, Weak};
+
+/// Whether a type has a trait. The inherent constant wins wherever its bound holds.
+macro_rules! has {
+    ($type:ty: $bound:path) => {{
+        struct Test<T: ?Sized>(std::marker::PhantomData<T>);
+        #[allow(dead_code, reason = "one of the two is used")]
+        trait Otherwise {
+            const HAS: bool = false;
+        }
+        impl<T: ?Sized> Otherwise for Test<T> {}
+        #[allow(dead_code, reason = "one of the two is used")]
+        impl<T: ?Sized + $bound> Test<T> {
+            const HAS: bool = true;
+        }
+        <Test<$type>>::HAS
+    }};
+}
+
+macro_rules! send_and_sync {
+    ($type:ty) => {
+        [has!($type: Send), has!($type: Sync)]
+    };
+}
+
+const BOTH: [bool; 2] = [true; 2];
+const NEITHER: [bool; 2] = [false; 2];
+
+type OnlySend = Cell<u8>;
+type OnlySync = MutexGuard<'static, u8>;
+
+#[test]
+fn handles_are_the_size_of_a_reference() {
+    fn check<T: ?Sized>() {
+        let sizes = [
+            size_of::<Retained<T>>(),
+            size_of::<Option<Retained<T>>>(),
+            size_of::<Weak<T>>(),
+            size_of::<Option<Weak<T>>>(),
+            size_of::<Pooled<'_, T>>(),
+            size_of::<Pooled<'_, T, Arc<T>>>(),
+        ];
+        assert_eq!(sizes, [size_of::<&T>(); 6]);
+    }
+    check::<[u64; 9]>();
+    check::<str>();
+    check::<dyn Debug>();
+}
+
+#[test]
+fn a_guard_is_one_word_and_an_autoreleased_handle_four_at_most() {
+    assert_eq!(size_of::<Option<AutoreleasePool>>(), size_of::<usize>());
+    assert!(size_of::<Autoreleased<u8>>() <= 4 * size_of::<u64>());
+}
+
+#[test]
+fn retained_and_weak_have_arcs_auto_traits() {
+    macro_rules! auto_traits {
+        ($type:ty) => {
+            (send_and_sync!($type), has!($type: Unpin), has!($type: UnwindSafe), has!($type: RefUnwindSafe))
+        };
+    }
+    macro_rules! compare {
+        ($($value:ty),*) => {$(
+            let name = stringify!($value);
+            assert_eq!(auto_traits!(Retained<$value>), auto_traits!(Arc<$value>), "{name}");
+            assert_eq!(auto_traits!(Weak<$value>), auto_traits!(std::sync::Weak<$value>), "{name}");
+        )*};
+    }
+    compare!(
+        u8,
+        str,
+        OnlySend,
+        OnlySync,
+        Rc<u8>,
+        PhantomPinned,
+        &'static mut u8
+    );
+    compare!(dyn Debug, dyn Debug + Send + Sync);
+}
+
+#[test]
+fn a_pool_stays_on_its_thread_and_has_one_owner() {
+    assert_eq!(send_and_sync!(AutoreleasePool), NEITHER);
+    assert_eq!(
+        [
+            has!(AutoreleasePool: Clone),
+            has!(AutoreleasePool: UnwindSafe)
+        ],
+        [false, true]
+    );
+}
+
+#[test]
+fn an_autoreleased_handle_stays_on_its_thread() {
+    assert_eq!(send_and_sync!(Autoreleased<u8>), NEITHER);
+    assert_eq!(send_and_sync!(Autoreleased<u8, Arc<u8>>), NEITHER);
+}
+
+#[test]
+fn pooled_crosses_threads_only_where_its_handle_is_both_send_and_sync() {
+    assert_eq!(send_and_sync!(Pooled<'static, u8>), BOTH);
+    assert_eq!(send_and_sync!(Pooled<'static, str, Arc<str>>), BOTH);
+    assert_eq!(send_and_sync!(Pooled<'static, u8, Rc<u8>>), NEITHER);
+    assert_eq!(send_and_sync!(Pooled<'static, OnlySend>), NEITHER);
+    assert_eq!(send_and_sync!(Pooled<'static, OnlySync>), NEITHER);
+}
+
+#[test]
+fn pooled_is_copy_whatever_it_points_at() {
+    assert_eq!(
+        [
+            has!(Pooled<'static, String>: Copy),
+            has!(Pooled<'static, dyn Debug>: Copy)
+        ],
+        BOTH
+    );
+}
+
+#[test]
+fn the_no_pool_error_is_an_error_for_any_value() {
+    struct NotDebug;
+    type Refused = NoPoolError<Retained<NotDebug>>;
+    let _: fn(Refused) -> Box<dyn std::error::Error + Send + Sync> = Into::into;
+}
+
+#[test]
+fn handles_are_covariant() {
+    type Handles<'a> = (
+        Retained<&'a str>,
+        Weak<&'a str>,
+        Autoreleased<&'a str>,
+        Pooled<'a, &'a str>,
+    );
+    fn shorten<'a>(handles: Option<Handles<'static>>) -> Option<Handles<'a>> {
+        handles
+    }
+    shorten(None);
+}
