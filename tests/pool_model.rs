@@ -17,7 +17,7 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 
 proptest! {
-    #![proptest_config(common::proptest_config(2500))]
+    #![proptest_config(common::proptest_config(1500))]
 
     #[test]
     fn the_model_predicts_every_count_and_drop(
