@@ -3,7 +3,13 @@ use std::rc::Rc;
 
 use autorelease::{AutoreleasePool, Object, Retained};
 
-fn send(_: impl Send) {}
+/// `Send`, with errors that do not spell out the crate's private fields.
+trait Sendable {}
+
+#[diagnostic::do_not_recommend]
+impl<T: Send> Sendable for T {}
+
+fn send(_: impl Sendable) {}
 
 fn a_pool() {
     send(AutoreleasePool::new());
