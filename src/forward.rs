@@ -21,11 +21,13 @@ macro_rules! forward_to_value {
             }
         }
 
+        #[allow(clippy::partialeq_ne_impl, reason = "`T` may have its own")]
         impl<$($generics)*> PartialEq for $handle where T: PartialEq {
             #[inline]
             fn eq(&self, other: &Self) -> bool {
                 T::eq(self, other)
             }
+            $crate::forward::forward_to_value!(@compare ne);
         }
 
         impl<$($generics)*> Eq for $handle where T: Eq {}

@@ -12,7 +12,7 @@ mod past_the_drain;
 mod threads;
 
 #[test]
-#[cfg(all(target_arch = "x86_64", not(any(autorelease_asan, autorelease_tsan))))]
+#[cfg(not(autorelease_check))]
 fn misuse_does_not_compile() {
     trybuild::TestCases::new().compile_fail("tests/compile_fail/*.rs");
 }

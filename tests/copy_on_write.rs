@@ -12,7 +12,7 @@ use common::panic_message;
 #[test]
 fn a_copy_is_a_new_equal_object_with_count_one() {
     fn check<T: ?Sized + CopyOnWrite + PartialEq + Debug>(value: &T) {
-        let original = value.to_retained();
+        let original = T::to_retained(value);
         let copy = T::to_retained(&original);
         assert_eq!((&*copy, copy.retain_count()), (value, 1));
         assert!(!Retained::ptr_eq(&original, &copy));
@@ -72,8 +72,8 @@ trait Counter {
 }
 
 impl CopyOnWrite for dyn Counter {
-    fn to_retained(&self) -> Retained<Self> {
-        self.copy()
+    fn to_retained(this: &Self) -> Retained<Self> {
+        this.copy()
     }
 }
 
@@ -103,8 +103,8 @@ fn a_trait_object_can_opt_in() {
 fn a_copy_that_has_other_handles_is_refused() {
     struct ReturnsItself(Weak<Self>);
     impl CopyOnWrite for ReturnsItself {
-        fn to_retained(&self) -> Retained<Self> {
-            self.0.upgrade().unwrap()
+        fn to_retained(this: &Self) -> Retained<Self> {
+            this.0.upgrade().unwrap()
         }
     }
     let original = Retained::new_cyclic(|me| ReturnsItself(me.clone()));

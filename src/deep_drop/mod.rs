@@ -1,8 +1,8 @@
 //! Room on the stack for destructors, however deeply they nest.
 //!
-//! The outermost destructor opens a window on the stack it is on. A destructor that would start
-//! outside the window goes on in a separate stack segment, which has a window of its own. Drops
-//! still nest as they are written, so their order is kept and so is everything they borrow.
+//! The outermost destructor notes where on the stack it is. One that would start too far from
+//! there goes on in a separate stack segment, and so on from segment to segment. Drops still
+//! nest as they are written, so their order is kept and so is everything they borrow.
 
 use std::cell::Cell;
 
@@ -27,9 +27,13 @@ cfg_select! {
         )
     ) => {
         mod segment;
-        use segment::on_new_segment;
+        use segment::{in_a_segment, on_new_segment};
     }
     _ => {
+        fn in_a_segment(_: usize) -> bool {
+            false
+        }
+
         fn on_new_segment(work: &mut dyn FnMut()) {
             work();
         }
@@ -39,15 +43,9 @@ cfg_select! {
 /// How much of the caller's stack a chain of drops may take.
 const CALLERS_SHARE: usize = 16 << 10;
 
-/// The stack addresses at which a destructor may start: `span` bytes from `floor` up.
-struct Window {
-    floor: Cell<usize>,
-    /// Zero when no destructor is running.
-    span: Cell<usize>,
-}
-
 local! {
-    static WINDOW: Window = Window { floor: Cell::new(0), span: Cell::new(0) };
+    /// Where on its stack the outermost destructor started, or 0 if none is running.
+    static OUTERMOST: Cell<usize> = Cell::new(0);
 }
 
 /// Runs `work`, which runs destructors, where there is stack for it.
@@ -58,18 +56,18 @@ pub(crate) fn with_room(work: impl FnOnce()) {
         #[inline(always)]
         fn drop(&mut self) {
             if self.0 {
-                WINDOW.with(|window| window.span.set(0));
+                OUTERMOST.with(|start| start.set(0));
             }
         }
     }
 
     let here = stack_pointer();
-    let (floor, span) = WINDOW.with(|window| (window.floor.get(), window.span.get()));
-    let outermost = span == 0;
+    let start = OUTERMOST.with(Cell::get);
+    let outermost = start == 0;
     if outermost {
-        WINDOW.with(|window| window.open_below(here, CALLERS_SHARE));
-    } else if here.wrapping_sub(floor) > span {
-        // Either the window is used up, or a destructor has switched to a coroutine's stack.
+        OUTERMOST.with(|start| start.set(here));
+    } else if start.wrapping_sub(here) > CALLERS_SHARE && !in_a_segment(here) {
+        // Either the room is used up, or a destructor has switched to a coroutine's stack.
         return elsewhere(work);
     }
     let _close = Close(outermost);
@@ -79,7 +77,7 @@ pub(crate) fn with_room(work: impl FnOnce()) {
 /// Whether a release or a drain is running a destructor on this thread.
 #[cfg(feature = "collect")]
 pub(crate) fn in_destructor() -> bool {
-    WINDOW.with(|window| window.span.get() != 0)
+    OUTERMOST.with(Cell::get) != 0
 }
 
 #[cold]
@@ -87,14 +85,6 @@ pub(crate) fn in_destructor() -> bool {
 fn elsewhere(work: impl FnOnce()) {
     let mut work = Some(work);
     on_new_segment(&mut || work.take().expect("it runs once")());
-}
-
-impl Window {
-    #[inline(always)]
-    fn open_below(&self, top: usize, span: usize) {
-        self.floor.set(top.wrapping_sub(span));
-        self.span.set(span);
-    }
 }
 
 #[inline(always)]

@@ -1,11 +1,11 @@
 //! The stack segments that deep drops go on in.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeSet;
 use std::mem::ManuallyDrop;
 
 use corosensei::stack::{DefaultStack, Stack};
 
-use super::WINDOW;
 use crate::sync::{at_exit, local};
 
 /// The part of a segment in which destructors start.
@@ -13,64 +13,76 @@ const SPAN: usize = 1 << 20;
 /// The rest, left for the deepest destructor's own use: as much as a new thread has.
 const RESERVE: usize = 2 << 20;
 
-struct Spare {
-    /// Kept so that a node with many children at a window's edge does not map one for each.
-    segment: Cell<Option<ManuallyDrop<DefaultStack>>>,
+struct Segments {
+    /// The top of each segment in use. Coroutines may leave them in any order.
+    tops: RefCell<ManuallyDrop<BTreeSet<usize>>>,
+    /// The one that was last looked up, or 0.
+    recent: Cell<usize>,
+    /// Kept so that a node with many children at a segment's edge does not map one for each.
+    spare: Cell<Option<ManuallyDrop<DefaultStack>>>,
     hooked: Cell<bool>,
 }
 
 local! {
-    static SPARE: Spare = Spare { segment: Cell::new(None), hooked: Cell::new(false) };
+    static SEGMENTS: Segments = Segments {
+        tops: RefCell::new(ManuallyDrop::new(BTreeSet::new())),
+        recent: Cell::new(0),
+        spare: Cell::new(None),
+        hooked: Cell::new(false),
+    };
 }
 
-/// A segment in use, and the window to go back to.
-struct Visit {
-    segment: Option<DefaultStack>,
-    floor: usize,
-    outer: (usize, usize),
+/// Whether a destructor may start at this stack address, in a segment that is in use.
+#[cold]
+pub(super) fn in_a_segment(here: usize) -> bool {
+    SEGMENTS.with(|segments| {
+        let has_room = || segments.recent.get().checked_sub(here).is_some_and(|used| used <= SPAN);
+        has_room() || {
+            let above = segments.tops.borrow().range(here..).next().copied();
+            segments.recent.set(above.unwrap_or(0));
+            has_room()
+        }
+    })
 }
 
 pub(super) fn on_new_segment(work: &mut dyn FnMut()) {
     let segment = take_spare().unwrap_or_else(|| {
         DefaultStack::new(SPAN + RESERVE).expect("no memory for the stack that a deep drop needs")
     });
-    let mut visit = WINDOW.with(|window| {
-        let outer = (window.floor.get(), window.span.get());
-        window.open_below(segment.base().get(), SPAN);
-        Visit {
-            segment: None,
-            floor: window.floor.get(),
-            outer,
-        }
-    });
-    corosensei::on_stack(visit.segment.insert(segment), work);
+    SEGMENTS.with(|segments| segments.tops.borrow_mut().insert(segment.base().get()));
+    let mut visit = Visit(None);
+    corosensei::on_stack(visit.0.insert(segment), work);
 }
+
+/// A segment in use. When the visit ends it becomes the spare.
+struct Visit(Option<DefaultStack>);
 
 impl Drop for Visit {
     fn drop(&mut self) {
-        WINDOW.with(|window| {
-            // If coroutines have interleaved drops, the outer window may be on a stack that is
-            // gone. With none open, the next destructor opens its own.
-            let undisturbed = window.floor.get() == self.floor && window.span.get() != 0;
-            let (floor, span) = if undisturbed { self.outer } else { (0, 0) };
-            window.floor.set(floor);
-            window.span.set(span);
-        });
+        let segment = self.0.take().expect("it is there until now");
         drop(take_spare());
-        SPARE.with(|spare| {
-            spare.hooked.set(spare.hooked.get() || at_exit(unmap_spare));
-            if spare.hooked.get() {
-                spare.segment.set(self.segment.take().map(ManuallyDrop::new));
+        SEGMENTS.with(|segments| {
+            segments.tops.borrow_mut().remove(&segment.base().get());
+            segments.recent.set(0);
+            segments.spare.set(Some(ManuallyDrop::new(segment)));
+            if !segments.hooked.replace(true) && !at_exit(keep_nothing) {
+                keep_nothing();
             }
         });
     }
 }
 
 fn take_spare() -> Option<DefaultStack> {
-    SPARE.with(|spare| spare.segment.take().map(ManuallyDrop::into_inner))
+    SEGMENTS.with(|segments| segments.spare.take().map(ManuallyDrop::into_inner))
 }
 
-fn unmap_spare() {
-    SPARE.with(|spare| spare.hooked.set(false));
+fn keep_nothing() {
     drop(take_spare());
+    SEGMENTS.with(|segments| {
+        segments.hooked.set(false);
+        let mut tops = segments.tops.borrow_mut();
+        if tops.is_empty() {
+            **tops = BTreeSet::new();
+        }
+    });
 }

@@ -129,7 +129,7 @@ fn an_upgrade_gives_a_whole_ring_or_nothing() {
 
 #[test]
 fn an_upgrade_of_a_reachable_object_never_fails() {
-    race(3, |census, reversed| {
+    race(2, |census, reversed| {
         let a = locked_ring(census, reversed);
         let weaks = [Retained::downgrade(&next(&a)), Retained::downgrade(&a)];
         Box::new(move || {

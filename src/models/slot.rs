@@ -14,9 +14,11 @@ fn slot(census: &Census, number: u32) -> Rc<Slot<Value>> {
 
 /// Replaces the value, and writes to the old one if no reader has it.
 fn write(slot: &Rc<Slot<Value>>, value: Value) -> impl FnOnce() + use<> {
-    let slot = Rc::clone(slot);
+    // Made now: loom needs every run of a schedule to compare addresses alike, and an object
+    // made later might get a freed one's address in some runs.
+    let (slot, new) = (Rc::clone(slot), Retained::new(value));
     let thread = spawn(move || {
-        if let Some(old) = Retained::get_mut(&mut slot.swap(Retained::new(value))) {
+        if let Some(old) = Retained::get_mut(&mut slot.swap(new)) {
             old.write(0);
         }
     });
@@ -52,6 +54,26 @@ fn a_read_survives_two_writers() {
         let joins = [2, 3].map(|number| write(&slot, census.value(number)));
         assert!(matches!(slot.get(&AutoreleasePool::new()).read(), 1..=3));
         joins.into_iter().for_each(|join| join());
+        assert_eq!(census.alive(), 1);
+    });
+}
+
+#[test]
+fn an_address_that_comes_back_in_another_slot_is_not_paid_for() {
+    model(4, || {
+        let census = Census::default();
+        let first = slot(&census, 1);
+        let (writer, new) = (Rc::clone(&first), Retained::new(census.value(2)));
+        let thread = spawn(move || {
+            // Writing to the unique old object stands for freeing it and reusing its address.
+            let mut old = writer.swap(new);
+            if let Some(value) = Retained::get_mut(&mut old) {
+                value.write(7);
+                drop(Slot::new(old));
+            }
+        });
+        assert!(matches!(first.get(&AutoreleasePool::new()).read(), 1 | 2));
+        thread.join().unwrap();
         assert_eq!(census.alive(), 1);
     });
 }

@@ -10,9 +10,9 @@ use rustc_hash::{FxBuildHasher, FxHashSet};
 use super::entry::Entry;
 use super::warnings;
 use crate::block::Head;
-use crate::deep_drop;
 use crate::probe::{HighWater, Note, Site};
 use crate::sync::exiting;
+use crate::{deep_drop, heap};
 
 /// The most buffer that an empty frame holds on to, and that a thread's spare frames share.
 pub(super) const KEPT_BYTES: usize = 4 << 20;
@@ -31,6 +31,8 @@ pub(crate) type Panic = Box<dyn Any + Send>;
 ///   name two vacancies. `strays` counts the handles of such vacancies that are still about.
 pub(crate) struct Frame {
     entries: UnsafeCell<Vec<Entry>>,
+    /// The last buffer that was small enough to keep, while a larger one is in use.
+    outgrown: Cell<Vec<Entry>>,
     /// The length at which a push takes the slow path, to grow or to warn.
     limit: Cell<usize>,
     serial: Cell<u64>,
@@ -60,6 +62,7 @@ impl Frame {
     pub(crate) const fn new(opened_at: Site) -> Self {
         Self {
             entries: UnsafeCell::new(Vec::new()),
+            outgrown: Cell::new(Vec::new()),
             limit: Cell::new(0),
             serial: Cell::new(0),
             strays: Cell::new(0),
@@ -214,7 +217,16 @@ impl Frame {
     pub(super) fn grow(&self) {
         self.untidy.set(true);
         self.with_entries(|entries| {
-            entries.reserve(FIRST_CAPACITY.saturating_sub(entries.len()).max(1));
+            let (len, bytes) = (entries.len(), size_of_val(entries.as_slice()));
+            if len < entries.capacity() || 2 * bytes <= KEPT_BYTES {
+                return entries.reserve(FIRST_CAPACITY.saturating_sub(len).max(1));
+            }
+            let mut large = heap::large_buffer(2 * len);
+            large.append(entries);
+            let outgrown = mem::replace(entries, large);
+            if bytes <= KEPT_BYTES {
+                self.outgrown.set(outgrown);
+            }
         });
         let warn_at = if self.warned.get() {
             usize::MAX
@@ -407,7 +419,9 @@ impl Frame {
         }
         drop(counted);
         if self.buffer_bytes() > KEPT_BYTES && self.reserved == 0 {
+            let outgrown = self.outgrown.take();
             self.free_buffers();
+            self.with_entries(|entries| *entries = outgrown);
         }
     }
 
@@ -427,6 +441,7 @@ impl Frame {
     pub(super) fn free_buffers(&self) {
         self.limit.set(0);
         self.with_entries(Vec::shrink_to_fit);
+        drop(self.outgrown.take());
         self.counted.borrow_mut().shrink_to_fit();
     }
 }

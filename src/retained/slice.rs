@@ -232,18 +232,23 @@ impl<T> FromIterator<T> for Retained<[T]> {
     #[inline]
     #[cfg_attr(feature = "diagnostics", track_caller)]
     fn from_iter<I: IntoIterator<Item = T>>(elements: I) -> Self {
-        let mut elements = elements.into_iter();
+        let elements = elements.into_iter();
         let (len, at_most) = elements.size_hint();
         if at_most != Some(len) {
             return Self::from(Vec::from_iter(elements));
         }
         let mut filling = Filling::new(len);
+        // Bound after `filling`, so that unwinding drops it first, as with `Arc`.
+        let mut elements = elements;
         filling.fill(&mut elements);
-        if !filling.is_full() {
-            return Self::from(filling.into_vec());
-        }
-        let Some(extra) = elements.next() else {
-            return filling.finish();
+        let Some(extra) = filling.is_full().then(|| elements.next()).flatten() else {
+            // If this panicked once the result was made, the result would leak.
+            drop(elements);
+            return if filling.is_full() {
+                filling.finish()
+            } else {
+                Self::from(filling.into_vec())
+            };
         };
         let mut all = filling.into_vec();
         all.push(extra);

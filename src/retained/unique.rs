@@ -11,16 +11,17 @@ use crate::count::Last;
 /// such, `str`, `CStr`, `OsStr` and `Path`.
 #[doc(alias = "NSCopying", alias = "copy", alias = "mutableCopy")]
 pub trait CopyOnWrite {
-    /// Copies the value into a new object with a count of 1.
+    /// Copies the value into a new object with a count of 1. It is not a method, because on a
+    /// handle that would copy the handle.
     #[cfg_attr(feature = "diagnostics", track_caller)]
-    fn to_retained(&self) -> Retained<Self>;
+    fn to_retained(value: &Self) -> Retained<Self>;
 }
 
 impl<T: Clone> CopyOnWrite for T {
     #[inline]
     #[cfg_attr(feature = "diagnostics", track_caller)]
-    fn to_retained(&self) -> Retained<T> {
-        Retained::new(self.clone())
+    fn to_retained(value: &T) -> Retained<T> {
+        Retained::new(value.clone())
     }
 }
 
@@ -29,8 +30,8 @@ macro_rules! copy_on_write {
         impl<$($generics)*> CopyOnWrite for $type {
             #[inline]
             #[cfg_attr(feature = "diagnostics", track_caller)]
-            fn to_retained(&self) -> Retained<Self> {
-                Retained::from(self)
+            fn to_retained(value: &Self) -> Retained<Self> {
+                Retained::from(value)
             }
         }
     )*};
