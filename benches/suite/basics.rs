@@ -1,0 +1,137 @@
+//! The rows that the crate is judged by, against any peer.
+
+use std::hint::black_box;
+use std::sync::mpsc;
+use std::time::Instant;
+
+use super::harness::{Suite, Timer, on_threads, repeat};
+use super::pointers::{Family, Ours, Record};
+use super::temporaries::{Payload, Round, by_alloc, by_autorelease, in_arena, in_vectors};
+
+pub struct Targets {
+    pub new_and_drop: f64,
+    pub temporaries: f64,
+    pub one_temporary: f64,
+    pub trees: f64,
+    pub across_threads: f64,
+}
+
+pub fn new_and_drop<F: Family, T: Payload>() -> Timer<'static> {
+    let mut seed = 0;
+    repeat(move || {
+        seed += 1;
+        F::new(T::make(seed))
+    })
+}
+
+struct Tree<F: Family> {
+    children: Option<[F::Ptr<Self>; 2]>,
+    weight: u64,
+}
+
+impl<F: Family> Tree<F> {
+    fn grow(depth: u32) -> F::Ptr<Self> {
+        let children = (depth > 1).then(|| [Self::grow(depth - 1), Self::grow(depth - 1)]);
+        F::new(Self {
+            children,
+            weight: depth.into(),
+        })
+    }
+}
+
+pub fn tree<F: Family>(depth: u32) -> Timer<'static> {
+    repeat(move || Tree::<F>::grow(black_box(depth)))
+}
+
+const BATCH: usize = 500;
+
+/// The vectors go round, so that the channel's cost is small beside the objects'.
+fn across_threads<F: Family<Ptr<Record>: Send>>() -> Timer<'static> {
+    Box::new(|times| {
+        let (send_full, full) = mpsc::sync_channel::<Vec<F::Ptr<Record>>>(64);
+        let (send_empty, empty) = mpsc::channel();
+        let consumer = std::thread::spawn(move || {
+            for mut batch in full {
+                batch.clear();
+                send_empty.send(batch).unwrap();
+            }
+        });
+        let start = Instant::now();
+        for _ in 0..times {
+            let mut batch = empty.try_recv().unwrap_or_default();
+            batch.extend((0..BATCH).map(|seed| F::new(Record::make(seed))));
+            send_full.send(batch).unwrap();
+        }
+        drop(send_full);
+        consumer.join().unwrap();
+        start.elapsed()
+    })
+}
+
+fn retain_and_release<F: Family<Ptr<Record>: Sync>>(threads: usize) -> Timer<'static> {
+    let object = F::new(Record::make(0));
+    on_threads(threads, move || object.clone())
+}
+
+pub fn compare<P: Family<Ptr<Record>: Send + Sync>>(suite: &mut Suite, targets: &Targets) {
+    let (ours, peer) = (new_and_drop::<Ours, Record>(), new_and_drop::<P, Record>());
+    suite.row(
+        "new + drop",
+        1,
+        Some(targets.new_and_drop),
+        ours,
+        [(P::NAME, peer)],
+    );
+
+    for count in [1, 16, 1_000, 100_000] {
+        for (kind, round) in [("", Round::Same(count)), (" mixed", Round::Mixed(count))] {
+            let target = match (count, round) {
+                (1, Round::Mixed(_)) => continue,
+                (1, _) => targets.one_temporary,
+                _ => targets.temporaries,
+            };
+            for (way, ours) in [
+                ("alloc", by_alloc::<Record>(round)),
+                ("autorelease", by_autorelease::<Record>(round)),
+            ] {
+                let peers = [in_vectors::<P, Record>(round), in_arena::<Record>(round)];
+                suite.row(
+                    &format!("{count}{kind} a pool, by {way}"),
+                    count,
+                    Some(target),
+                    ours,
+                    peers,
+                );
+            }
+        }
+    }
+    for depth in [7, 13, 21] {
+        let (nodes, peers) = ((1 << depth) - 1, [(P::NAME, tree::<P>(depth))]);
+        suite.row(
+            &format!("tree of {nodes}"),
+            nodes,
+            Some(targets.trees),
+            tree::<Ours>(depth),
+            peers,
+        );
+    }
+    let (ours, peers) = (across_threads::<Ours>(), [(P::NAME, across_threads::<P>())]);
+    suite.row(
+        "dropped on another thread",
+        BATCH,
+        Some(targets.across_threads),
+        ours,
+        peers,
+    );
+    for threads in [1, 2] {
+        let peers = [(P::NAME, retain_and_release::<P>(threads))];
+        let work = format!("retain + release, {threads} thread(s)");
+        suite.row(
+            &work,
+            1,
+            Some(0.95),
+            retain_and_release::<Ours>(threads),
+            peers,
+        );
+    }
+}

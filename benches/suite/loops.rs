@@ -1,0 +1,231 @@
+//! The loop wrappers, the reclaimer, and a request handler on tokio.
+
+use std::future::poll_fn;
+use std::hint::black_box;
+use std::pin::pin;
+use std::sync::{Arc, mpsc};
+use std::task::{Context, Poll, Waker};
+use std::time::{Duration, Instant};
+
+use autorelease::{DetachedPool, PoolFutureExt, PoolIteratorExt, Reclaimer, Retained, with_pool};
+use tokio::task::yield_now;
+
+use super::harness::{Suite, Timer, beside, repeat, time};
+use super::pointers::Record;
+
+const OBJECTS: usize = 1_000;
+
+fn wrappers(suite: &mut Suite) {
+    let bare = || [("with_pool", repeat(|| with_pool(|| black_box(1))))];
+    let each = Box::new(|times| {
+        time(1, || {
+            (0..times).for_each_pooled(1, |_, item| _ = black_box(item))
+        })
+    });
+    suite.row("for_each_pooled, an item", 1, None, each, bare());
+    let poll = Box::new(|times| {
+        let mut future = pin!(poll_fn(|_| black_box(Poll::<()>::Pending)).pooled());
+        time(times, || {
+            future
+                .as_mut()
+                .poll(&mut Context::from_waker(Waker::noop()))
+                .is_ready()
+        })
+    });
+    suite.row("pooled future, a poll", 1, None, poll, bare());
+}
+
+/// Times only `hand_off`, of what `make` returns. Between blocks the hot thread waits, as an
+/// audio thread does, until the other side has dropped the block's last object and gone idle.
+fn blocks<T>(
+    times: u64,
+    mut make: impl FnMut(Arc<()>) -> T,
+    mut hand_off: impl FnMut(T),
+) -> Duration {
+    let block = |_| {
+        let marker = Arc::new(());
+        let objects = make(Arc::clone(&marker));
+        let start = Instant::now();
+        hand_off(objects);
+        let elapsed = start.elapsed();
+        while Arc::strong_count(&marker) > 1 {
+            std::hint::spin_loop();
+        }
+        let idle = Instant::now();
+        while idle.elapsed() < Duration::from_micros(100) {}
+        elapsed
+    };
+    // The waits are most of the run, so a few blocks stand for all that criterion asks for.
+    let run = times.min(20);
+    (0..run)
+        .map(block)
+        .sum::<Duration>()
+        .mul_f64(times as f64 / run as f64)
+}
+
+type Marked = (Record, Option<Arc<()>>);
+
+fn marked<P>(marker: Arc<()>, wrap: impl FnMut(Marked) -> P) -> Vec<P> {
+    let ends = |index| (index == 0 || index == OBJECTS - 1).then(|| Arc::clone(&marker));
+    (0..OBJECTS)
+        .map(|index| ([1; 3], ends(index)))
+        .map(wrap)
+        .collect()
+}
+
+fn reclaimer(suite: &mut Suite) {
+    let reclaimer = &Reclaimer::spawn().unwrap();
+    let submit = |entries: usize| -> Timer<'_> {
+        let pool = std::cell::RefCell::new(reclaimer.pool(entries));
+        Box::new(move |times| {
+            let fill = |marker| {
+                let pool = pool.borrow();
+                pool.add(marker);
+                (1..entries).for_each(|seed| _ = pool.alloc(seed));
+            };
+            let run = times.min(3);
+            blocks(run, fill, |()| {
+                reclaimer.submit(&mut pool.borrow_mut()).unwrap()
+            })
+            .mul_f64(times as f64 / run as f64)
+        })
+    };
+    suite.row(
+        "submit a million entries",
+        1,
+        None,
+        submit(1_000_000),
+        [("ten entries", submit(10))],
+    );
+
+    let ours = || -> Timer<'_> {
+        let mut pool = reclaimer.pool(OBJECTS);
+        Box::new(move |times| {
+            blocks(
+                times,
+                |marker| marked(marker, Retained::new),
+                |objects| {
+                    objects
+                        .into_iter()
+                        .for_each(|object| _ = pool.try_add(object).unwrap());
+                    reclaimer.submit(&mut pool).unwrap();
+                },
+            )
+        })
+    };
+    let basedrop = Box::new(|times| {
+        let collector = parking_lot::Mutex::new(basedrop::Collector::new());
+        let handle = collector.lock().handle();
+        // It has no way to wake its collector, so that polls.
+        let collect = || {
+            collector.lock().collect();
+            std::thread::sleep(Duration::from_micros(200));
+        };
+        let own = |marker| marked(marker, |value| basedrop::Owned::new(&handle, value));
+        beside(1, collect, || blocks(times, own, drop))
+    });
+    let channel = Box::new(|times| {
+        let (send, receive) = mpsc::sync_channel(OBJECTS);
+        std::thread::spawn(move || receive.into_iter().for_each(drop));
+        blocks(
+            times,
+            |marker| marked(marker, Arc::new),
+            |objects| {
+                objects
+                    .into_iter()
+                    .for_each(|object| send.send(object).unwrap());
+            },
+        )
+    });
+    suite.row(
+        "hand off 1000 objects, against basedrop",
+        OBJECTS,
+        Some(2.0),
+        ours(),
+        [("basedrop", basedrop as Timer<'_>)],
+    );
+    suite.row(
+        "hand off 1000 objects, against a channel",
+        OBJECTS,
+        Some(2.0),
+        ours(),
+        [("channel", channel as Timer<'_>)],
+    );
+}
+
+const HEADERS: [&str; 5] = [
+    "host",
+    "accept-language",
+    "x-request-id",
+    "user-agent",
+    "content-type",
+];
+
+/// Makes 25 strings, one in five of them formatted, and a record for each; then waits, and
+/// reads them.
+macro_rules! handler {
+    ($request:ident, $copy:expr, $format:expr, $record:expr) => {{
+        let fields: [_; 25] = std::array::from_fn(|index| {
+            let name = black_box(HEADERS[index % 5]);
+            let text = if index % 5 == 0 {
+                $format(format_args!("{name}-{}", $request))
+            } else {
+                $copy(name)
+            };
+            (text, $record([$request, index as u64, 0]))
+        });
+        yield_now().await;
+        fields
+            .iter()
+            .map(|(text, record)| text.len() as u64 + record[1])
+            .sum::<u64>()
+    }};
+}
+
+async fn with_a_pool(request: u64) -> u64 {
+    let pool = DetachedPool::new();
+    handler!(
+        request,
+        |text| pool.alloc_str(text),
+        |text| pool.alloc_fmt(text),
+        |record| pool.alloc::<Record>(record)
+    )
+}
+
+async fn with_arcs(request: u64) -> u64 {
+    handler!(request, String::from, std::fmt::format, Arc::<Record>::new)
+}
+
+fn requests(suite: &mut Suite) {
+    const TASKS: u64 = 32;
+    fn serve<F: Future<Output = u64> + Send + 'static>(handle: fn(u64) -> F) -> Timer<'static> {
+        let runtime = tokio::runtime::Runtime::new().unwrap();
+        Box::new(move |times| {
+            let connection = move || async move {
+                for request in 0..times {
+                    black_box(handle(request).await);
+                }
+            };
+            time(1, || {
+                let tasks = Vec::from_iter((0..TASKS).map(|_| runtime.spawn(connection())));
+                tasks
+                    .into_iter()
+                    .for_each(|task| runtime.block_on(task).unwrap());
+            })
+        })
+    }
+    let peer = [("Arc, String", serve(with_arcs))];
+    suite.row(
+        "a request on tokio",
+        TASKS as usize,
+        Some(2.0),
+        serve(with_a_pool),
+        peer,
+    );
+}
+
+pub fn compare(suite: &mut Suite) {
+    wrappers(suite);
+    reclaimer(suite);
+    requests(suite);
+}
