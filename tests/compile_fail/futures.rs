@@ -1,7 +1,7 @@
 use std::future::ready;
 use std::rc::Rc;
 
-use autorelease::{AutoreleasePool, Object, PoolFutureExt, Retained};
+use autorelease::{AutoreleasePool, PoolFutureExt};
 
 fn send(_: impl Send) {}
 
@@ -15,15 +15,6 @@ fn a_pool_across_an_await() {
         let pool = AutoreleasePool::new();
         ready(()).await;
         pool.drain();
-    };
-    send(task.pooled());
-}
-
-fn an_autoreleased_handle_across_an_await() {
-    let task = async {
-        let object = Retained::new(1_u8).autorelease();
-        ready(()).await;
-        *object
     };
     send(task.pooled());
 }

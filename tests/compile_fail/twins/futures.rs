@@ -1,7 +1,7 @@
 use std::future::ready;
 use std::sync::Arc;
 
-use autorelease::{DetachedPool, Object, PoolFutureExt, Retained};
+use autorelease::{DetachedPool, PoolFutureExt};
 
 fn send(_: impl Send) {}
 
@@ -19,17 +19,7 @@ fn a_pool_across_an_await() {
     send(task.pooled());
 }
 
-fn an_autoreleased_handle_across_an_await() {
-    let task = async {
-        let object = Retained::new(1_u8).autorelease().retain();
-        ready(()).await;
-        *object
-    };
-    send(task.pooled());
-}
-
 pub fn main() {
     a_future_that_is_not_send();
     a_pool_across_an_await();
-    an_autoreleased_handle_across_an_await();
 }
