@@ -33,18 +33,32 @@ struct Shape {
 }
 
 impl Shape {
+    #[inline(always)]
+    fn of(value: Layout) -> Self {
+        Self::with_header(size_of::<Prefix>(), value)
+    }
+
     /// Nothing here wraps: a value is at most `isize::MAX` bytes, aligned to at most 2^29.
     #[inline(always)]
-    fn of(value: Layout, tracked: bool) -> Self {
+    fn with_header(header: usize, value: Layout) -> Self {
         let align = value.align().max(ALIGN);
         let round_up = |size: usize| (size + align - 1) & !(align - 1);
-        let offset = round_up(size_of::<Prefix>() + if tracked { size_of::<Mark>() } else { 0 });
+        let offset = round_up(header);
         let size = round_up(offset + value.size().max(size_of::<SavedLayout>()));
         Self {
             size,
             align,
             offset,
         }
+    }
+
+    /// A tracked value is sized up to fill its plain class, because that class is all that
+    /// [`Head::release_plain`] can save of its layout.
+    #[cfg(feature = "collect")]
+    #[inline(always)]
+    fn of_tracked(value: Layout) -> Self {
+        let value = Head::plain_class(value).map_or(value, filling);
+        Self::with_header(size_of::<Mark>() + size_of::<Prefix>(), value)
     }
 
     /// # Safety
@@ -55,6 +69,13 @@ impl Shape {
         // SAFETY: `Head::allocate` checked the same size and alignment.
         unsafe { Layout::from_size_align_unchecked(self.size, self.align) }
     }
+}
+
+/// The largest layout whose plain class is `class`.
+#[inline(always)]
+fn filling(class: Class) -> Layout {
+    // SAFETY: a class's size is small, and a plain block's includes its prefix.
+    unsafe { Layout::from_size_align_unchecked(class.size() - size_of::<Prefix>(), ALIGN) }
 }
 
 /// Refuses a length whose object would not fit in the address space.
@@ -75,7 +96,7 @@ impl Head {
     /// Allocates a block with these counts, and room for a value that the caller writes.
     #[inline(always)]
     pub(crate) fn allocate(origin: Origin, value: Layout, counts: Counts, zeroed: bool) -> Self {
-        Self::allocate_shape(origin, Shape::of(value, false), counts, zeroed)
+        Self::allocate_shape(origin, Shape::of(value), counts, zeroed)
     }
 
     #[inline(always)]
@@ -217,7 +238,7 @@ impl Head {
         unsafe {
             self.record().as_ref().died();
             match last {
-                Last::Owner => self.free(Shape::of(value, false)),
+                Last::Owner => self.free(Shape::of(value)),
                 Last::WithWeaks => self.leave_to_weaks(value),
             }
         }
@@ -255,7 +276,7 @@ impl Head {
         // value, so the layout has been saved.
         unsafe {
             if self.counts().release_weak() {
-                self.free_vacated(false);
+                self.free_vacated(Shape::of);
             }
         }
     }
@@ -264,12 +285,12 @@ impl Head {
     ///
     /// The caller has the memory, and the layout has been saved.
     #[inline(never)]
-    unsafe fn free_vacated(self, tracked: bool) {
+    unsafe fn free_vacated(self, shape: impl FnOnce(Layout) -> Shape) {
         // SAFETY: `save_layout` wrote a valid layout there.
         unsafe {
             let SavedLayout(word) = self.value().cast().read();
             let value = Layout::from_size_align_unchecked((word >> 6) as usize, 1 << (word % 64));
-            self.free(Shape::of(value, tracked));
+            self.free(shape(value));
         }
     }
 
@@ -290,7 +311,7 @@ impl Head {
     /// The class of a block made for `value`, if [`Head::release_plain`] can free it.
     #[inline(always)]
     pub(crate) fn plain_class(value: Layout) -> Option<Class> {
-        let shape = Shape::of(value, false);
+        let shape = Shape::of(value);
         let class = Class::of(Layout::from_size_align(shape.size, shape.align).ok()?);
         class.filter(|_| shape.offset == size_of::<Counts>())
     }
@@ -308,10 +329,7 @@ impl Head {
         unsafe {
             match self.counts().release() {
                 Some(Last::Owner) => heap::free_small(self.0.cast(), class),
-                Some(Last::WithWeaks) => {
-                    let size = class.size() - size_of::<Prefix>();
-                    self.leave_to_weaks(Layout::from_size_align_unchecked(size, ALIGN));
-                }
+                Some(Last::WithWeaks) => self.leave_to_weaks(filling(class)),
                 None => {}
             }
         }
@@ -323,7 +341,7 @@ impl Head {
     /// Allocates a block with one strong count, which only [`Head::free_tracked`] frees.
     #[inline(always)]
     pub(crate) fn allocate_tracked(origin: Origin, value: Layout) -> Self {
-        let head = Self::allocate_shape(origin, Shape::of(value, true), Counts::tracked(), false);
+        let head = Self::allocate_shape(origin, Shape::of_tracked(value), Counts::tracked(), false);
         // SAFETY: the shape has aligned room for a mark before the prefix.
         unsafe { head.0.cast::<Mark>().sub(1).write(Mark::default()) };
         head
@@ -335,6 +353,6 @@ impl Head {
     #[inline]
     pub(crate) unsafe fn free_tracked(self) {
         // SAFETY: with the registry's hold in place, the value's end saved its layout.
-        unsafe { self.free_vacated(true) };
+        unsafe { self.free_vacated(Shape::of_tracked) };
     }
 }

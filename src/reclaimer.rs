@@ -91,6 +91,9 @@ impl Reclaimer {
     /// Makes a pool with its buffers ready for `capacity` objects and 64 slot reads. Further
     /// reads of different objects take from `capacity`.
     ///
+    /// Dropping or clearing it releases what was not submitted, on that thread. Make one for each
+    /// real-time thread, not for each task: every slot write checks each such pool.
+    ///
     /// # Panics
     ///
     /// If the buffers would be larger than `isize::MAX` bytes.
@@ -220,7 +223,9 @@ fn note_panic(outcome: &mut Result<(), DestructorsPanicked>, payload: Panic) {
     let message = (payload.downcast_ref::<String>().map(String::as_str))
         .or(payload.downcast_ref::<&str>().copied())
         .unwrap_or("a payload that is not text");
-    log::error!(target: "autorelease", "a destructor panicked on the reclaimer's thread: {message}");
+    // A logger that panics must not cut the drain short.
+    let log = || log::error!(target: "autorelease", "a destructor panicked on the reclaimer's thread: {message}");
+    panic::catch_unwind(log).unwrap_or_else(pool::discard);
     match outcome {
         Ok(()) => {
             *outcome = Err(DestructorsPanicked {

@@ -176,12 +176,3 @@ fn the_twins_of_what_must_not_compile_run() {
     twins::main();
     wide_handle::main();
 }
-
-/// `cargo check` never sees this error, and trybuild builds only if it also has a case to run.
-#[test]
-#[ignore = "it builds the crate and its dependencies again"]
-fn try_add_does_not_compile_for_a_handle_that_would_be_boxed() {
-    let cases = trybuild::TestCases::new();
-    cases.pass("tests/compile_fail/twins/wide_handle.rs");
-    cases.compile_fail("tests/compile_fail/when_built/wide_handle.rs");
-}

@@ -8,6 +8,8 @@ struct Vertex {
     unexplained: i64,
     /// Where its edges end. They start where the previous vertex's end.
     end: usize,
+    /// How many items its trace went through.
+    work: u32,
     live: bool,
 }
 
@@ -40,8 +42,14 @@ impl Graph {
     }
 
     #[inline]
-    pub(super) fn end_vertex(&mut self, vertex: usize) {
+    pub(super) fn end_vertex(&mut self, vertex: usize, work: usize) {
         self.vertices[vertex].end = self.targets.len();
+        self.vertices[vertex].work = work.try_into().unwrap_or(u32::MAX);
+    }
+
+    #[inline]
+    pub(super) fn work_of(&self, vertex: usize) -> usize {
+        self.vertices[vertex].work as usize
     }
 
     #[inline]

@@ -12,3 +12,6 @@ mod trace;
 pub use report::{Cycle, Cycles, Edge};
 pub use schedule::{Collection, cycles, now};
 pub use trace::{Trace, Tracer, Unlinked};
+
+#[cfg(feature = "diagnostics")]
+pub(crate) use schedule::wait;

@@ -1,49 +1,52 @@
 //! One pass over the tracked objects: find suspects, confirm them, and break their cycles.
 
 use super::registry::Tracked;
-use super::trace::{Trace, Tracer, Unlinked};
-use crate::pool::Panic;
+use super::trace::{Scan, Trace, Tracer, Unlinked};
+use crate::pool::{self, Panic};
 use crate::retained::Retained;
 
 /// Guesses which objects are garbage, holding one object and its locks at a time. Other threads
 /// can fool it, but it spares the rest of the heap the freeze.
 ///
-/// Returns the suspects, and the number of edges that the others have.
+/// Returns the suspects, and how much work the others were to trace.
 ///
 /// # Safety
 ///
 /// The objects are from lists that the caller has taken.
 pub(super) unsafe fn survey(objects: &[Tracked]) -> (Vec<Tracked>, usize) {
     let mut unlinked = Unlinked::new();
-    let mut tracer = Tracer::new(objects, &mut unlinked);
+    let mut scan = Scan::new(objects, &mut unlinked);
     for (index, object) in objects.iter().enumerate() {
-        /// Thaws before the hold is released, even if a `Trace` panics.
-        struct Thaw<'t, 'a>(&'t mut Tracer<'a>);
-        impl Drop for Thaw<'_, '_> {
-            #[inline]
-            fn drop(&mut self) {
-                self.0.thaw(false);
-            }
+        // SAFETY: the caller's duty. `held` outlives the thaw, whether or not anything unwinds.
+        unsafe {
+            let held = object.hold();
+            scan.object(
+                index,
+                held.as_ref()
+                    .map(|(value, count)| (Retained::as_ptr(value), *count)),
+            );
+            scan.thaw(false);
         }
-        // SAFETY: the caller's duty.
-        let held = unsafe { object.hold() };
-        tracer
-            .graph
-            .add_count(index, held.as_ref().map_or(0, |(_, count)| *count));
-        let value = held.as_ref().map(|(value, _)| Retained::as_ptr(value));
-        // SAFETY: `held` outlives the temporary that thaws.
-        unsafe { Thaw(&mut tracer).0.scan(index, value) };
     }
-    tracer.graph.keep_roots();
-    let (mut suspects, mut live_edges) = (Vec::new(), 0);
+    scan.0.graph.keep_roots();
+    let (suspects, live_work) = unreached(objects, &scan.0);
+    (
+        suspects.into_iter().map(|(suspect, _)| suspect).collect(),
+        live_work,
+    )
+}
+
+/// The objects that a scan did not find live, each with its work, and the work of the rest.
+pub(super) fn unreached(objects: &[Tracked], scan: &Tracer<'_>) -> (Vec<(Tracked, usize)>, usize) {
+    let (mut unreached, mut live_work) = (Vec::new(), 0);
     for (index, &object) in objects.iter().enumerate() {
-        if tracer.graph.is_live(index) {
-            live_edges += tracer.graph.edges_of(index).len();
+        if scan.graph.is_live(index) {
+            live_work += scan.graph.work_of(index);
         } else {
-            suspects.push(object);
+            unreached.push((object, scan.graph.work_of(index)));
         }
     }
-    (suspects, live_edges)
+    (unreached, live_work)
 }
 
 /// Suspects that are being held and watched. Dropping it lets them all go.
@@ -51,8 +54,8 @@ pub(super) struct Trial<'a> {
     suspects: &'a [Tracked],
     /// The value of each suspect that was still alive, and its count before it was held.
     held: Vec<Option<(*const dyn Trace, usize)>>,
-    /// The holds, and after them whatever has been unlinked.
-    releases: Unlinked,
+    unlinked: Unlinked,
+    holds: Unlinked,
 }
 
 impl<'a> Trial<'a> {
@@ -60,21 +63,22 @@ impl<'a> Trial<'a> {
     ///
     /// The suspects are from lists that the caller has taken.
     pub(super) unsafe fn open(suspects: &'a [Tracked]) -> Self {
-        let mut releases = Unlinked::new();
+        let mut holds = Unlinked::new();
         let hold = |suspect: &Tracked| {
             // The watch comes first, so a retain is either in the count or touches the object.
             suspect.mark().watch();
             // SAFETY: the caller's duty.
             let (value, count) = unsafe { suspect.hold() }?;
             let pointer = Retained::as_ptr(&value);
-            releases.push(value);
+            holds.push(value);
             Some((pointer, count))
         };
         let held = suspects.iter().map(hold).collect();
         Self {
             suspects,
             held,
-            releases,
+            unlinked: Unlinked::new(),
+            holds,
         }
     }
 
@@ -85,16 +89,13 @@ impl<'a> Trial<'a> {
         condemn: bool,
         verdict: impl FnOnce(&Tracer<'_>, &dyn Fn(usize) -> &'static str) -> R,
     ) -> R {
-        let mut tracer = Tracer::new(self.suspects, &mut self.releases);
-        tracer.names = (!condemn).then(Default::default);
-        for (index, held) in self.held.iter().enumerate() {
-            tracer
-                .graph
-                .add_count(index, held.map_or(0, |(_, count)| count));
-            // SAFETY: the holds are in `releases`, which the tracer borrows and never drains.
-            unsafe { tracer.scan(index, held.map(|(value, _)| value)) };
+        let mut scan = Scan::new(self.suspects, &mut self.unlinked);
+        scan.0.names = (!condemn).then(Default::default);
+        for (index, &held) in self.held.iter().enumerate() {
+            // SAFETY: the holds outlive the scan.
+            unsafe { scan.object(index, held) };
         }
-        let graph = &mut tracer.graph;
+        let graph = &mut scan.0.graph;
         graph.keep_roots();
         for (index, suspect) in self.suspects.iter().enumerate() {
             if !graph.is_live(index) && !suspect.mark().seal() {
@@ -109,8 +110,8 @@ impl<'a> Trial<'a> {
                 suspect.mark().acquit();
             }
         }
-        tracer.thaw(condemn);
-        verdict(&tracer, &|index| {
+        scan.thaw(condemn);
+        verdict(&scan.0, &|index| {
             // SAFETY: the suspect is still held.
             self.held[index].map_or("", |(value, _)| unsafe { &*value }.type_name())
         })
@@ -118,7 +119,11 @@ impl<'a> Trial<'a> {
 
     /// Runs the destructors, and returns the first panic.
     pub(super) fn close(mut self) -> Option<Panic> {
-        self.releases.release()
+        let panics = [self.unlinked.release(), self.holds.release()];
+        let mut panics = panics.into_iter().flatten();
+        let first = panics.next();
+        panics.for_each(pool::discard);
+        first
     }
 }
 

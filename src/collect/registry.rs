@@ -82,6 +82,8 @@ impl Tracked {
 pub(super) struct List {
     pub(super) objects: Vec<Tracked>,
     added: usize,
+    /// The size of the values added since the last sweep.
+    unswept_bytes: usize,
 }
 
 impl List {
@@ -89,15 +91,18 @@ impl List {
         Self {
             objects: Vec::new(),
             added: 0,
+            unswept_bytes: 0,
         }
     }
 
     /// Returns how many have been added.
     #[inline]
-    fn push(&mut self, object: Tracked) -> usize {
-        if self.objects.len() == self.objects.capacity() {
+    fn push(&mut self, object: Tracked, bytes: usize) -> usize {
+        let len = self.objects.len();
+        if len == self.objects.capacity() || self.unswept_bytes / 1024 > len.max(1024) {
             self.make_room();
         }
+        self.unswept_bytes = self.unswept_bytes.saturating_add(bytes);
         self.objects.push(object);
         self.added += 1;
         self.added
@@ -112,6 +117,7 @@ impl List {
 
     /// Frees the blocks that have no handle left, of either kind.
     fn sweep(&mut self) {
+        self.unswept_bytes = 0;
         self.objects.retain(|object| {
             let abandoned = object.counts().is_abandoned();
             if abandoned {
@@ -175,14 +181,14 @@ fn own_shard() -> &'static Mutex<List> {
 ///
 /// The object's value is `Send` and `Sync`.
 #[inline]
-pub(super) unsafe fn add_shared(object: Tracked) -> usize {
-    own_shard().lock().push(object)
+pub(super) unsafe fn add_shared(object: Tracked, bytes: usize) -> usize {
+    own_shard().lock().push(object, bytes)
 }
 
 /// Returns how many this thread has added since its last collection.
 #[inline]
-pub(super) fn add_local(object: Tracked) -> usize {
-    LOCAL.with(|local| local.borrow_mut().push(object))
+pub(super) fn add_local(object: Tracked, bytes: usize) -> usize {
+    LOCAL.with(|local| local.borrow_mut().push(object, bytes))
 }
 
 /// Gives up on collecting this thread's local objects, but still frees those that die.
@@ -190,7 +196,7 @@ pub(super) fn orphan_local() {
     let local = LOCAL.with(|local| mem::take(&mut **local.borrow_mut()));
     let mut orphans = ORPHANS.lock();
     for object in local.objects {
-        orphans.push(object);
+        orphans.push(object, 0);
     }
 }
 
@@ -198,6 +204,7 @@ pub(super) fn orphan_local() {
 pub(super) struct Taken {
     pub(super) local: List,
     pub(super) shared: List,
+    orphans: usize,
 }
 
 impl Taken {
@@ -206,15 +213,27 @@ impl Taken {
         let mut taken = Self {
             local: LOCAL.with(|local| mem::take(&mut **local.borrow_mut())),
             shared: List::new(),
+            orphans: 0,
         };
         if shared {
-            ORPHANS.lock().sweep();
+            let mut orphans = ORPHANS.lock();
+            orphans.sweep();
+            taken.orphans = orphans.objects.len();
+            drop(orphans);
             for Shard(shard) in SHARED.iter() {
                 let objects = mem::take(&mut shard.lock().objects);
-                taken.shared.absorb(List { objects, added: 0 });
+                taken.shared.absorb(List {
+                    objects,
+                    ..List::new()
+                });
             }
         }
         taken
+    }
+
+    /// How many entries the next collection like this one will go through.
+    pub(super) fn len(&self) -> usize {
+        self.local.objects.len() + self.shared.objects.len() + self.orphans
     }
 
     pub(super) fn sweep(&mut self) {

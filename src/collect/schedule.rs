@@ -16,7 +16,7 @@ use crate::sync::{MODEL, Mutex, at_exit_last, global, local};
 use crate::{Retained, deep_drop};
 
 /// The fewest new objects that make a collection due. Above it, a collection is due when there
-/// are as many new objects as the last one left objects and edges, which pays for the next.
+/// are as many new objects as the last one left objects and items in them, which pays for the next.
 const FLOOR: usize = 1024;
 /// Shared objects are added to the common count this many at a time.
 const STRIDE: usize = 64;
@@ -46,7 +46,8 @@ local! {
 
 impl<T: Trace> Retained<T> {
     /// Makes an object that any thread's collection may free, should it end up in a garbage
-    /// cycle. Outside one it dies at its last release, like any other.
+    /// cycle. Outside one it dies at its last release, which may be that of a collection that is
+    /// looking at it just then.
     ///
     /// [`collect`](crate::collect) lists where it differs from a plain object.
     #[inline]
@@ -57,7 +58,7 @@ impl<T: Trace> Retained<T> {
     {
         let (object, entry) = Tracked::make(Origin::here::<T>(), value);
         // SAFETY: `T` is `Send` and `Sync`.
-        let added = unsafe { registry::add_shared(entry) };
+        let added = unsafe { registry::add_shared(entry, size_of::<T>()) };
         if added.is_multiple_of(STRIDE)
             && !MODEL
             && SHARED_ADDED.fetch_add(STRIDE, Relaxed) + STRIDE >= SHARED_THRESHOLD.load(Relaxed)
@@ -73,7 +74,7 @@ impl<T: Trace> Retained<T> {
     #[cfg_attr(feature = "diagnostics", track_caller)]
     pub fn tracked_local(value: T) -> Self {
         let (object, entry) = Tracked::make(Origin::here::<T>(), value);
-        let added = registry::add_local(entry);
+        let added = registry::add_local(entry, size_of::<T>());
         SCHEDULE.with(|schedule| {
             if !schedule.hooked.get() {
                 plan_for_exit();
@@ -145,6 +146,12 @@ pub fn cycles() -> Cycles {
     })
 }
 
+/// Waits until no other thread's collection holds a shared object.
+#[cfg(feature = "diagnostics")]
+pub(crate) fn wait() {
+    exclusively(|| drop(SHARED_TURN.lock()));
+}
+
 /// Runs `work` unless this thread is collecting already.
 fn exclusively<R: Default>(work: impl FnOnce() -> R) -> R {
     struct Finish;
@@ -208,7 +215,7 @@ fn collect(shared: bool) -> Collection {
     let objects = alive(&taken);
     let examined = objects.len();
     // No other thread can be waiting on local objects' cells, so they are all frozen at once.
-    let (suspects, mut live_edges) = if taken.shared.objects.is_empty() {
+    let (suspects, live_work) = if taken.shared.objects.is_empty() {
         (objects, 0)
     } else {
         // SAFETY: the objects are from the lists just taken.
@@ -217,26 +224,19 @@ fn collect(shared: bool) -> Collection {
 
     // SAFETY: as above.
     let mut trial = unsafe { Trial::open(&suspects) };
-    let garbage = trial.decide(true, |scan, _| {
-        let mut garbage = Vec::with_capacity(suspects.len());
-        for (index, &suspect) in suspects.iter().enumerate() {
-            if scan.graph.is_live(index) {
-                live_edges += scan.graph.edges_of(index).len();
-            } else {
-                garbage.push(suspect);
-            }
-        }
-        garbage
-    });
+    let (mut stuck, cleared_work) = trial.decide(true, |scan, _| pass::unreached(&suspects, scan));
     let panic = trial.close();
-    let stuck = garbage.iter().filter(|object| object.is_alive()).count();
+    let garbage = stuck.len();
+    stuck.retain(|(object, _)| object.is_alive());
+    let stuck_work: usize = stuck.iter().map(|(_, work)| work).sum();
+    let stuck = stuck.len();
 
     taken.sweep();
-    let work = taken.local.objects.len() + taken.shared.objects.len() + live_edges;
+    let work = taken.len() + live_work + cleared_work + stuck_work;
     if shared {
         SHARED_THRESHOLD.store(work.max(FLOOR), Relaxed);
     }
-    // A shared collection cannot tell the local edges from the rest, so it counts objects alone.
+    // A shared collection cannot tell the local work from the rest, so it counts objects alone.
     let local_work = if shared {
         taken.local.objects.len()
     } else {
@@ -255,7 +255,7 @@ fn collect(shared: bool) -> Collection {
     pool::resume(panic);
     Collection {
         examined,
-        freed: garbage.len() - stuck,
+        freed: garbage - stuck,
         stuck,
         pause: start.map_or(Duration::ZERO, |start| start.elapsed()),
     }

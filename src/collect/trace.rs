@@ -1,8 +1,9 @@
 //! [`Trace`], and the scan that it reports to.
 
 use std::marker::PhantomData;
+use std::mem::{self, ManuallyDrop};
 use std::ops::{DerefMut, Range};
-use std::panic::Location;
+use std::panic::{self, AssertUnwindSafe, Location};
 use std::{fmt, ptr};
 
 use super::graph::Graph;
@@ -95,11 +96,14 @@ pub struct Tracer<'a> {
     /// # Invariants
     ///
     /// A cell may lie inside an earlier one, so they are emptied and dropped last first.
-    visited: Vec<Visited<'a>>,
+    /// The [`Scan`] does that: a `Trace` has the tracer by `&mut`, and must not get to drop them.
+    visited: ManuallyDrop<Vec<Visited<'a>>>,
+    /// How many items the current object's containers hold.
+    pub(super) work: usize,
     /// For a report: the fields that lead to the value being traced, and to each edge.
     pub(super) names: Option<(Vec<&'static str>, Vec<String>)>,
     hold: Option<Hold>,
-    pub(super) unlinked: &'a mut Unlinked,
+    unlinked: &'a mut Unlinked,
     invariant: PhantomData<fn(&'a ()) -> &'a ()>,
 }
 
@@ -114,40 +118,6 @@ impl<'a> Tracer<'a> {
         if let Some((path, _)) = &mut self.names {
             path.pop();
         }
-    }
-
-    pub(super) fn new(objects: &'a [Tracked], unlinked: &'a mut Unlinked) -> Self {
-        for (index, object) in objects.iter().enumerate() {
-            object
-                .mark()
-                .set_index(index.try_into().expect("at most 2^32 tracked objects"));
-        }
-        Self {
-            objects,
-            graph: Graph::new(objects.len()),
-            owner: 0,
-            visited: Vec::new(),
-            names: None,
-            hold: None,
-            unlinked,
-            invariant: PhantomData,
-        }
-    }
-
-    /// Traces the object at `index`, or notes that it is dead. Each is scanned once, in order.
-    ///
-    /// # Safety
-    ///
-    /// `value` stays alive until the next [`Tracer::thaw`], or until the tracer is dropped.
-    #[inline]
-    pub(super) unsafe fn scan(&mut self, index: usize, value: Option<*const dyn Trace>) {
-        self.owner = index;
-        match value {
-            // SAFETY: the caller's duty. The borrow can be kept nowhere but in `visited`.
-            Some(value) => unsafe { &*value }.trace(self),
-            None => self.graph.keep(index),
-        }
-        self.graph.end_vertex(index);
     }
 
     /// Notes one count of `target` that the value being traced owns.
@@ -221,29 +191,94 @@ impl<'a> Tracer<'a> {
         trace(self);
         self.visited[index].edges.end = self.graph.edge_count();
     }
+}
 
-    /// Unlocks every cell. With `empty`, first empties those that join garbage to garbage.
+/// A tracer and the cells that it has frozen. Dropping it thaws them.
+pub(super) struct Scan<'a>(pub(super) Tracer<'a>);
+
+impl<'a> Scan<'a> {
+    pub(super) fn new(objects: &'a [Tracked], unlinked: &'a mut Unlinked) -> Self {
+        for (index, object) in objects.iter().enumerate() {
+            object
+                .mark()
+                .set_index(index.try_into().expect("at most 2^32 tracked objects"));
+        }
+        Self(Tracer {
+            objects,
+            graph: Graph::new(objects.len()),
+            owner: 0,
+            visited: ManuallyDrop::default(),
+            work: 0,
+            names: None,
+            hold: None,
+            unlinked,
+            invariant: PhantomData,
+        })
+    }
+
+    /// Traces the object at `index`, given with the count that it had, or notes that it is dead.
+    /// Each is scanned once, in order. If this unwinds, everything has been thawed.
+    ///
+    /// # Safety
+    ///
+    /// The value stays alive until the next thaw.
+    #[inline]
+    pub(super) unsafe fn object(&mut self, index: usize, held: Option<(*const dyn Trace, usize)>) {
+        let tracer = &mut self.0;
+        tracer.owner = index;
+        if let Some((value, count)) = held {
+            tracer.graph.add_count(index, count);
+            // SAFETY: the caller's duty. The borrow can be kept nowhere but in `visited`.
+            let trace = AssertUnwindSafe(|| unsafe { &*value }.trace(tracer));
+            // Thawing while the panic is caught also leaves std's locks unpoisoned.
+            if let Err(payload) = panic::catch_unwind(trace) {
+                self.thaw(false);
+                panic::resume_unwind(payload);
+            }
+        } else {
+            tracer.graph.keep(index);
+        }
+        self.0.graph.end_vertex(index, mem::take(&mut self.0.work));
+    }
+
+    /// Unlocks every cell, even if it unwinds. With `empty`, first empties those that join
+    /// garbage to garbage.
     #[inline]
     pub(super) fn thaw(&mut self, empty: bool) {
+        struct LastFirst<'v, 'a>(&'v mut Vec<Visited<'a>>);
+        impl Drop for LastFirst<'_, '_> {
+            #[inline]
+            fn drop(&mut self) {
+                while self.0.pop().is_some() {}
+            }
+        }
+        let Tracer {
+            visited,
+            graph,
+            unlinked,
+            ..
+        } = &mut self.0;
+        let rest = LastFirst(visited);
+        let is_garbage = |vertex| !graph.is_live(vertex);
         while let Some(Visited {
             mut cell,
             owner,
             mut edges,
-        }) = self.visited.pop()
+        }) = rest.0.pop()
         {
-            let is_garbage = |vertex| !self.graph.is_live(vertex);
-            if empty && is_garbage(owner) && edges.any(|edge| is_garbage(self.graph.target(edge))) {
+            if empty && is_garbage(owner) && edges.any(|edge| is_garbage(graph.target(edge))) {
                 Retained::get_mut(&mut cell)
                     .expect("it was never shared")
-                    .empty(self.unlinked);
+                    .empty(unlinked);
             }
         }
     }
 }
 
-impl Drop for Tracer<'_> {
+impl Drop for Scan<'_> {
     fn drop(&mut self) {
         self.thaw(false);
+        drop(mem::take(&mut *self.0.visited));
     }
 }
 

@@ -10,8 +10,8 @@ use crate::sync::{at_exit, local};
 
 /// The part of a segment in which destructors start.
 const SPAN: usize = 1 << 20;
-/// The rest, left for the deepest destructor's own use: as much as a new thread has.
-const RESERVE: usize = 2 << 20;
+/// The rest, left for the deepest destructor's own use. It costs only address space.
+const RESERVE: usize = if usize::BITS == 64 { 8 << 20 } else { 2 << 20 };
 
 struct Segments {
     /// The top of each segment in use. Coroutines may leave them in any order.

@@ -117,6 +117,11 @@ impl LeakCheck {
     ///
     /// The noted objects that are still alive.
     pub fn finish(self) -> Result<(), Leaks> {
+        // Another test's collection may be holding an object that is otherwise dead.
+        #[cfg(feature = "collect")]
+        if !self.0.alive().is_empty() {
+            crate::collect::wait();
+        }
         let mut by_site = Vec::from_iter(self.0.alive().into_iter().map(|alive| Leak {
             type_name: alive.maker.type_name,
             site: alive.maker.site,

@@ -90,6 +90,10 @@ impl DetachedPool {
     /// It does not compile for a handle that would have to be boxed: one that is wider than a
     /// reference to its target.
     ///
+    /// ```compile_fail,E0080
+    #[doc = include_str!("../../tests/compile_fail/when_built/wide_handle.rs")]
+    /// ```
+    ///
     /// # Errors
     ///
     /// If the pool is at its capacity. The error gives the handle back.
@@ -139,7 +143,7 @@ impl DetachedPool {
         std::mem::swap(&mut self.frame, &mut other.frame);
     }
 
-    /// Like `clear`, but passes every destructor's panic to `report`.
+    /// Like `clear`, but passes every destructor's panic to `report`, which must not unwind.
     pub(crate) fn clear_reporting(&mut self, report: impl FnMut(Panic)) {
         // SAFETY: `&mut self` ends every borrow of the pool.
         unsafe { self.frame.drain_reporting(report) };

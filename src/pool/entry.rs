@@ -33,7 +33,7 @@ const TAG_BITS: u32 = 3;
 /// # Invariants
 ///
 /// `kind` is one of three things:
-/// - null: a vacancy, whose first word is its ticket;
+/// - null: a vacancy, whose words start with its ticket;
 /// - tagged [`PLAIN`]: one count of an object that needs no drop, so it takes no indirect call;
 /// - else a [`Releaser`] for what is in `words`, perhaps tagged [`ANNOUNCED`].
 pub(crate) struct Entry {
@@ -138,9 +138,11 @@ impl Entry {
     /// A place kept for an `Autoreleased` to fill.
     #[inline(always)]
     pub(super) fn vacancy(ticket: u64) -> Self {
-        let ticket = Word::new(ptr::without_provenance_mut(ticket as usize));
+        let mut words = Words(Word::uninit(), Word::uninit());
+        // SAFETY: two words hold a `u64`.
+        unsafe { (&raw mut words).cast::<u64>().write_unaligned(ticket) };
         Self {
-            words: Words(ticket, Word::uninit()),
+            words,
             kind: ptr::null(),
             note: Note::NONE,
         }
@@ -152,8 +154,9 @@ impl Entry {
     }
 
     pub(super) fn is_vacancy_for(&self, ticket: u64) -> bool {
-        // SAFETY: a vacancy's first word is its ticket.
-        self.is_vacancy() && unsafe { self.words.0.assume_init() }.addr() == ticket as usize
+        // SAFETY: a vacancy's words start with its ticket.
+        self.is_vacancy()
+            && unsafe { (&raw const self.words).cast::<u64>().read_unaligned() } == ticket
     }
 
     /// Marks the entry as one that only its pool's owner may release.

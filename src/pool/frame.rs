@@ -26,6 +26,7 @@ pub(crate) type Panic = Box<dyn Any + Send>;
 /// # Invariants
 ///
 /// - No reference to `entries` is held while users' code runs, be it a destructor or a logger.
+///   The global allocator does run meanwhile, and so must not use this crate.
 /// - `limit` is at most the buffer's capacity.
 /// - `serial` goes up whenever a vacancy leaves unfilled, so the same index and ticket never
 ///   name two vacancies. `strays` counts the handles of such vacancies that are still about.
@@ -183,7 +184,7 @@ impl Frame {
     ///
     /// # Safety
     ///
-    /// The frame has room, or room has just been made.
+    /// The buffer has spare capacity: [`Frame::has_room`] said so, or room has just been made.
     #[inline(always)]
     pub(crate) unsafe fn push(&self, entry: Entry) -> usize {
         let index = self.len();

@@ -1,6 +1,7 @@
 //! The two misuses that are logged: a pool that keeps growing, and an autorelease with no pool.
 
 use std::cell::{Cell, RefCell};
+use std::fmt;
 use std::mem::ManuallyDrop;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -24,12 +25,29 @@ pub(super) fn growth_threshold() -> usize {
     THRESHOLD.load(Ordering::Relaxed)
 }
 
+local! {
+    static WARNING: Cell<bool> = Cell::new(false);
+}
+
+/// Logs a warning, unless it is the logger's own use of pools that has caused it.
+fn warn(message: fmt::Arguments<'_>) {
+    struct Done;
+    impl Drop for Done {
+        fn drop(&mut self) {
+            WARNING.with(|warning| warning.set(false));
+        }
+    }
+    if !WARNING.with(|warning| warning.replace(true)) {
+        let _done = Done;
+        log::warn!(target: "autorelease", "{message}");
+    }
+}
+
 pub(super) fn pool_grew(opened_at: Site, threshold: usize) {
-    log::warn!(
-        target: "autorelease",
+    warn(format_args!(
         "the pool opened at {opened_at} has grown past {threshold} entries; \
          if a loop fills it, open a pool inside the loop"
-    );
+    ));
 }
 
 struct Unpooled {
@@ -56,11 +74,10 @@ pub(super) fn no_pool(site: Site, type_name: &'static str) {
         *times == 1
     });
     if is_new {
-        log::warn!(
-            target: "autorelease",
+        warn(format_args!(
             "{type_name} was autoreleased at {site} with no pool open, so its handle will \
              release it; wrap the work in with_pool"
-        );
+        ));
     }
 }
 

@@ -39,7 +39,7 @@ impl<T: ?Sized> Slot<T> {
     /// Borrows the object until `pool` drains, whatever writers do meanwhile.
     ///
     /// As a rule it touches no count, so readers on different threads share nothing that they
-    /// write. Reading the same object again in one pool adds no entry.
+    /// write. Reading the slot again in one pool adds no entry, unless it has been written.
     #[inline(always)]
     #[cfg_attr(feature = "diagnostics", track_caller)]
     pub fn get<'pool>(&self, pool: &'pool impl PoolFor<T>) -> Pooled<'pool, T>
