@@ -95,7 +95,7 @@ impl Cycles {
             let nodes =
                 Vec::from_iter(cycle.objects.iter().map(|name| graph.add_node(short(name))));
             for edge in &cycle.edges {
-                graph.add_edge(nodes[edge.from], nodes[edge.to], edge.field.as_str());
+                graph.add_edge(nodes[edge.from], nodes[edge.to], printable(&edge.field));
             }
         }
         // Graphviz reads character entities even in quoted labels.
@@ -105,12 +105,29 @@ impl Cycles {
 
 /// A type's name without module paths.
 fn short(type_name: &str) -> String {
-    let mut pieces = type_name.rsplit("::");
-    let last = pieces.next().unwrap_or_default();
     let in_name = |letter: char| letter.is_alphanumeric() || "_{}".contains(letter);
-    let mut kept = Vec::from_iter(pieces.map(|piece| piece.trim_end_matches(in_name)));
-    kept.reverse();
-    kept.concat() + last
+    let mut kept = String::new();
+    for piece in type_name.split_inclusive("::") {
+        kept += match piece.strip_suffix("::") {
+            // What follows `<A as B>` would run into it without the colons.
+            Some(path) if !path.ends_with('>') => path.trim_end_matches(in_name),
+            _ => piece,
+        };
+    }
+    printable(&kept)
+}
+
+/// Escapes control characters, which a hand-written `Trace` may put in a name.
+fn printable(name: &str) -> String {
+    let mut text = String::with_capacity(name.len());
+    for letter in name.chars() {
+        if letter.is_control() {
+            text.extend(letter.escape_debug());
+        } else {
+            text.push(letter);
+        }
+    }
+    text
 }
 
 impl Cycle {
@@ -143,7 +160,7 @@ impl fmt::Display for Cycle {
                 f,
                 "{}{dot}{} -> ",
                 short(self.objects[edge.from]),
-                edge.field.escape_debug()
+                printable(&edge.field)
             )?;
         }
         if path.len() > STEPS {
