@@ -95,9 +95,10 @@ impl fmt::Display for OpenPool {
             high_water,
             entries,
         } = self;
+        let noun = if *len == 1 { "entry" } else { "entries" };
         writeln!(
             f,
-            "pool opened at {opened_at}: {len} entries, at most {high_water}"
+            "pool opened at {opened_at}: {len} {noun}, at most {high_water}"
         )?;
         if entries.is_empty() {
             return Ok(());
