@@ -19,7 +19,19 @@
 /// trace_fields!(enum Value { Named(_, node), Pair { first, rest } } else Value::Nil);
 /// ```
 ///
-/// A field that is listed twice does not compile.
+/// A field that is listed twice does not compile, in a struct or in a variant:
+///
+/// ```compile_fail,E0025
+/// # use autorelease::{OptionSlot, trace_fields};
+/// struct Node { next: OptionSlot<Node> }
+/// trace_fields!(Node { next, next });
+/// ```
+///
+/// ```compile_fail,E0025
+/// # use autorelease::trace_fields;
+/// enum Value { Pair { first: Box<Value>, rest: Box<Value> } }
+/// trace_fields!(enum Value { Pair { first, first } });
+/// ```
 #[macro_export]
 macro_rules! trace_fields {
     (@visit $tracer:ident, $name:expr, _) => {};
