@@ -12,9 +12,7 @@ use std::sync::Barrier;
 use std::thread;
 
 use autorelease::diagnostics::{Amount, live_objects};
-use autorelease::{
-    AutoreleasePool, CopyOnWrite, DetachedPool, Object, Retained, Slot, unsize, with_pool,
-};
+use autorelease::{AutoreleasePool, DetachedPool, Object, Retained, Slot, unsize, with_pool};
 use common::{alone, on_drop, panic_message, quiet_panic, scaled};
 
 /// The live, peak and total objects of `T`.
@@ -78,7 +76,7 @@ fn every_conversion_names_the_users_line() {
     made_here!(Retained::<CStr>::from(c"a"));
     made_here!(Retained::<OsStr>::from(OsStr::new("a")));
     made_here!(Retained::<Path>::from(PathBuf::from("a")));
-    made_here!("a".to_retained());
+    made_here!(autorelease::CopyOnWrite::to_retained("a"));
 }
 
 #[test]
