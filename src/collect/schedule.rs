@@ -185,8 +185,13 @@ fn collect_local() {
 fn plan_for_exit() {
     fn on_exit() {
         // A panic must not leave a thread-local's destructor.
-        let last = std::panic::catch_unwind(|| exclusively(|| collect(false)));
-        pool::resume(last.err());
+        // Destructors may make new garbage, and might for ever, so the rounds are few.
+        for _ in 0..4 {
+            match std::panic::catch_unwind(|| exclusively(|| collect(false))) {
+                Ok(Collection { freed: 0, .. }) => break,
+                last => pool::resume(last.err()),
+            }
+        }
         SCHEDULE.with(|schedule| schedule.hooked.set(false));
         registry::orphan_local();
     }

@@ -16,7 +16,7 @@ use super::{Record, Site};
 use crate::heap;
 
 const VARIABLE: &str = "AUTORELEASE_ZOMBIES";
-const FRAMES: usize = 32;
+const FRAMES: usize = 64;
 
 static ON: AtomicBool = AtomicBool::new(false);
 
@@ -127,12 +127,15 @@ impl Death {
 }
 
 fn describe(symbol: &backtrace::Symbol) -> Option<String> {
-    const CRATES: [&str; 6] = ["autorelease::", "backtrace::", "corosensei::", "core::", "alloc::", "std::"];
+    const CRATES: [&str; 8] = ["autorelease::", "backtrace::", "corosensei::", "core::", "alloc::", "std::", "hashbrown::", "__rust"];
+    // With line tables only, an inlined frame's name has no path, so its file has to tell.
+    const SOURCES: [&str; 6] = ["/library/core/", "/library/alloc/", "/library/std/", "/hashbrown-", "/backtrace-", "/corosensei-"];
     let name = format!("{:#}", symbol.name()?);
     let ours = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
     let file = symbol.filename();
     if CRATES.iter().any(|prefix| name.trim_start_matches('<').starts_with(prefix))
         || file.is_some_and(|file| file.starts_with(&ours) || file.starts_with("/rustc"))
+        || file.and_then(Path::to_str).is_some_and(|file| SOURCES.iter().any(|part| file.contains(part)))
     {
         return None;
     }
