@@ -227,18 +227,19 @@ impl Head {
         debug_assert!(last.is_none());
     }
 
-    /// Lets go of the memory once the value has been dropped or moved out.
+    /// Lets go of the memory once the value has been dropped or moved out. `outlined` is
+    /// passed on to [`heap::free`].
     ///
     /// # Safety
     ///
     /// The caller was told `last`, and `value` is the layout that the block was made for.
     #[inline(always)]
-    pub(crate) unsafe fn vacate(self, value: Layout, last: Last) {
+    pub(crate) unsafe fn vacate(self, value: Layout, last: Last, outlined: bool) {
         // SAFETY: `last` says whether the caller has the memory or one weak hold on it.
         unsafe {
             self.record().as_ref().died();
             match last {
-                Last::Owner => self.free(Shape::of(value)),
+                Last::Owner => self.free(Shape::of(value), outlined),
                 Last::WithWeaks => self.leave_to_weaks(value),
             }
         }
@@ -247,8 +248,13 @@ impl Head {
     /// # Safety
     ///
     /// As for [`Head::vacate`] with [`Last::WithWeaks`].
+    #[cold]
     #[inline(never)]
-    unsafe fn leave_to_weaks(self, value: Layout) {
+    #[expect(
+        improper_ctypes_definitions,
+        reason = "the ABI only says that it cannot unwind"
+    )]
+    unsafe extern "C" fn leave_to_weaks(self, value: Layout) {
         // SAFETY: the value is gone, and the caller has a weak hold to give up.
         unsafe {
             self.save_layout(value);
@@ -290,7 +296,7 @@ impl Head {
         unsafe {
             let SavedLayout(word) = self.value().cast().read();
             let value = Layout::from_size_align_unchecked((word >> 6) as usize, 1 << (word % 64));
-            self.free(shape(value));
+            self.free(shape(value), true);
         }
     }
 
@@ -298,12 +304,12 @@ impl Head {
     ///
     /// The caller has the memory, which has this shape.
     #[inline(always)]
-    unsafe fn free(self, shape: Shape) {
+    unsafe fn free(self, shape: Shape, outlined: bool) {
         // SAFETY: it is the block and the layout that `allocate_shape` got from the heap.
         unsafe {
             let block = self.value().sub(shape.offset);
             if !Record::hold_back(self.record(), block, shape.layout()) {
-                heap::free(block, shape.layout());
+                heap::free(block, shape.layout(), outlined);
             }
         }
     }
@@ -314,6 +320,17 @@ impl Head {
         let shape = Shape::of(value);
         let class = Class::of(Layout::from_size_align(shape.size, shape.align).ok()?);
         class.filter(|_| shape.offset == size_of::<Counts>())
+    }
+
+    /// Like [`Head::release_plain`], but only if that takes no call. Returns whether it did.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Head::release_plain`], if it returns true.
+    #[inline(always)]
+    pub(crate) unsafe fn try_release_plain(self, class: Class) -> bool {
+        // SAFETY: a unique handle's holder has the memory, which starts with the prefix.
+        unsafe { self.counts().is_unique() && heap::try_free_small(self.0.cast(), class) }
     }
 
     /// Releases an object whose value needs no drop, knowing only its class.

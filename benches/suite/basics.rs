@@ -73,6 +73,26 @@ fn retain_and_release<F: Family<Ptr<Record>: Sync>>(threads: usize) -> Timer<'st
     on_threads(threads, move || object.clone())
 }
 
+fn temporaries<P: Family, const MIXED: bool>(suite: &mut Suite, round: Round<MIXED>, target: f64) {
+    let (count, kind) = (round.0, if MIXED { " mixed" } else { "" });
+    for (way, ours) in [
+        ("alloc", by_alloc::<Record, _>(round)),
+        ("autorelease", by_autorelease::<Record, _>(round)),
+    ] {
+        let peers = [
+            in_vectors::<P, Record, _>(round),
+            in_arena::<Record, _>(round),
+        ];
+        suite.row(
+            &format!("{count}{kind} a pool, by {way}"),
+            count,
+            Some(target),
+            ours,
+            peers,
+        );
+    }
+}
+
 pub fn compare<P: Family<Ptr<Record>: Send + Sync>>(suite: &mut Suite, targets: &Targets) {
     let (ours, peer) = (new_and_drop::<Ours, Record>(), new_and_drop::<P, Record>());
     suite.row(
@@ -83,27 +103,10 @@ pub fn compare<P: Family<Ptr<Record>: Send + Sync>>(suite: &mut Suite, targets: 
         [(P::NAME, peer)],
     );
 
-    for count in [1, 16, 1_000, 100_000] {
-        for (kind, round) in [("", Round::Same(count)), (" mixed", Round::Mixed(count))] {
-            let target = match (count, round) {
-                (1, Round::Mixed(_)) => continue,
-                (1, _) => targets.one_temporary,
-                _ => targets.temporaries,
-            };
-            for (way, ours) in [
-                ("alloc", by_alloc::<Record>(round)),
-                ("autorelease", by_autorelease::<Record>(round)),
-            ] {
-                let peers = [in_vectors::<P, Record>(round), in_arena::<Record>(round)];
-                suite.row(
-                    &format!("{count}{kind} a pool, by {way}"),
-                    count,
-                    Some(target),
-                    ours,
-                    peers,
-                );
-            }
-        }
+    temporaries::<P, false>(suite, Round(1), targets.one_temporary);
+    for count in [16, 1_000, 100_000] {
+        temporaries::<P, false>(suite, Round(count), targets.temporaries);
+        temporaries::<P, true>(suite, Round(count), targets.temporaries);
     }
     for depth in [7, 13, 21] {
         let (nodes, peers) = ((1 << depth) - 1, [(P::NAME, tree::<P>(depth))]);

@@ -38,30 +38,26 @@ impl<T> Drop for Droppy<T> {
     }
 }
 
-/// What one round makes. A mixed round has three types of payload, and strings.
+/// How many objects a round makes. A mixed round has three types of payload, and strings.
 #[derive(Clone, Copy)]
-pub enum Round {
-    Same(usize),
-    Mixed(usize),
-}
+pub struct Round<const MIXED: bool>(pub usize);
 
 /// Makes a round's objects with one function for each type.
 #[inline(always)]
-fn fill<T: Payload>(
-    round: Round,
+fn fill<T: Payload, const MIXED: bool>(
+    round: Round<MIXED>,
     mut main: impl FnMut(T),
     mut small: impl FnMut([u64; 1]),
     mut large: impl FnMut([u64; 9]),
     mut text: impl FnMut(&str),
 ) {
-    match round {
-        Round::Same(count) => (0..count).for_each(|seed| main(T::make(seed))),
-        Round::Mixed(count) => (0..count / 4).for_each(|seed| {
-            main(T::make(seed));
+    for seed in 0..if MIXED { round.0 / 4 } else { round.0 } {
+        main(T::make(seed));
+        if MIXED {
             small(Payload::make(seed));
             large(Payload::make(seed));
             text(&TEXT[..5 + seed * 7 % 32]);
-        }),
+        }
     }
 }
 
@@ -71,28 +67,36 @@ fn look<T: ?Sized>(value: &T) {
     black_box(std::ptr::from_ref(value).cast::<u8>());
 }
 
-pub fn by_alloc<T: Payload>(round: Round) -> Timer<'static> {
+pub fn by_alloc<T: Payload, const MIXED: bool>(round: Round<MIXED>) -> Timer<'static> {
     repeat(move || {
         AutoreleasePool::scope(|pool| {
-            fill::<T>(
+            fill::<T, _>(
                 round,
+                #[inline(always)]
                 |value| look(&*pool.alloc(value)),
+                #[inline(always)]
                 |value| look(&*pool.alloc(value)),
+                #[inline(always)]
                 |value| look(&*pool.alloc(value)),
+                #[inline(always)]
                 |text| look(&*pool.alloc_str(text)),
             );
         });
     })
 }
 
-pub fn by_autorelease<T: Payload>(round: Round) -> Timer<'static> {
+pub fn by_autorelease<T: Payload, const MIXED: bool>(round: Round<MIXED>) -> Timer<'static> {
     repeat(move || {
         with_pool(|| {
-            fill::<T>(
+            fill::<T, _>(
                 round,
+                #[inline(always)]
                 |value| look(&*Retained::new(value).autorelease()),
+                #[inline(always)]
                 |value| look(&*Retained::new(value).autorelease()),
+                #[inline(always)]
                 |value| look(&*Retained::new(value).autorelease()),
+                #[inline(always)]
                 |text| look(&*Retained::<str>::from(text).autorelease()),
             );
         });
@@ -108,7 +112,9 @@ pub fn by_add<F: Family<Ptr<T>: Object + 'static>, T: Payload>(count: usize) -> 
 }
 
 /// The peer's best form: a reused vector for each type, so that it needs no enum or `dyn`.
-pub fn in_vectors<F: Family, T: Payload>(round: Round) -> (&'static str, Timer<'static>) {
+pub fn in_vectors<F: Family, T: Payload, const MIXED: bool>(
+    round: Round<MIXED>,
+) -> (&'static str, Timer<'static>) {
     #[inline(always)]
     fn keep<P: std::ops::Deref>(vector: &mut Vec<P>, pointer: P) {
         look(&*pointer);
@@ -116,15 +122,19 @@ pub fn in_vectors<F: Family, T: Payload>(round: Round) -> (&'static str, Timer<'
     }
     let (mut main, mut small, mut large, mut texts) = (vec![], vec![], vec![], vec![]);
     let timer = repeat(move || {
-        fill::<T>(
+        fill::<T, _>(
             round,
+            #[inline(always)]
             |value| keep(&mut main, F::new(value)),
+            #[inline(always)]
             |value| keep(&mut small, F::new(value)),
+            #[inline(always)]
             |value| keep(&mut large, F::new(value)),
+            #[inline(always)]
             |text| keep(&mut texts, F::text(text)),
         );
         main.clear();
-        if let Round::Mixed(_) = round {
+        if MIXED {
             small.clear();
             large.clear();
             texts.clear();
@@ -133,14 +143,20 @@ pub fn in_vectors<F: Family, T: Payload>(round: Round) -> (&'static str, Timer<'
     (F::NAME, timer)
 }
 
-pub fn in_arena<T: Payload>(round: Round) -> (&'static str, Timer<'static>) {
+pub fn in_arena<T: Payload, const MIXED: bool>(
+    round: Round<MIXED>,
+) -> (&'static str, Timer<'static>) {
     let mut arena = Bump::new();
     let timer = repeat(move || {
-        fill::<T>(
+        fill::<T, _>(
             round,
+            #[inline(always)]
             |value| look(arena.alloc(value)),
+            #[inline(always)]
             |value| look(arena.alloc(value)),
+            #[inline(always)]
             |value| look(arena.alloc(value)),
+            #[inline(always)]
             |text| look(arena.alloc_str(text)),
         );
         arena.reset();

@@ -16,7 +16,10 @@ const PEER: &str = Triomphe::NAME;
 
 fn payload<T: Payload>(suite: &mut Suite, name: &str) {
     const COUNT: usize = 300;
-    let (round, peer) = (Round::Same(COUNT), [(PEER, new_and_drop::<Triomphe, T>())]);
+    let (round, peer) = (
+        Round::<false>(COUNT),
+        [(PEER, new_and_drop::<Triomphe, T>())],
+    );
     suite.row(
         &format!("{name}: new + drop"),
         1,
@@ -25,10 +28,10 @@ fn payload<T: Payload>(suite: &mut Suite, name: &str) {
         peer,
     );
     for (way, ours) in [
-        ("alloc", by_alloc::<T>(round)),
-        ("autorelease", by_autorelease::<T>(round)),
+        ("alloc", by_alloc::<T, _>(round)),
+        ("autorelease", by_autorelease::<T, _>(round)),
     ] {
-        let peer = [in_vectors::<Triomphe, T>(round)];
+        let peer = [in_vectors::<Triomphe, T, _>(round)];
         suite.row(
             &format!("{name}: {COUNT} a pool, by {way}"),
             COUNT,
@@ -97,16 +100,16 @@ pub fn compare(suite: &mut Suite) {
     payload::<[u64; 512]>(suite, "4 KiB");
 
     for count in [3, 70, 30_000, 1_000_000, 10_000_000] {
-        let round = Round::Same(count);
+        let round = Round::<false>(count);
         let peers = [
-            in_vectors::<Triomphe, Record>(round),
-            in_arena::<Record>(round),
+            in_vectors::<Triomphe, Record, _>(round),
+            in_arena::<Record, _>(round),
         ];
         suite.row(
             &format!("{count} a pool, by alloc"),
             count,
             None,
-            by_alloc::<Record>(round),
+            by_alloc::<Record, _>(round),
             peers,
         );
     }
@@ -120,9 +123,9 @@ pub fn compare(suite: &mut Suite) {
         peer,
     );
 
-    let round = Round::Same(20_000);
-    let ours = among_survivors::<Ours>(by_alloc::<Record>(round));
-    let peer = among_survivors::<Triomphe>(in_vectors::<Triomphe, Record>(round).1);
+    let round = Round::<false>(20_000);
+    let ours = among_survivors::<Ours>(by_alloc::<Record, _>(round));
+    let peer = among_survivors::<Triomphe>(in_vectors::<Triomphe, Record, _>(round).1);
     suite.row(
         "20000 a pool, among survivors",
         20_000,
@@ -141,20 +144,20 @@ pub fn compare(suite: &mut Suite) {
         );
     }
 
-    let round = Round::Same(300);
+    let round = Round::<false>(300);
     suite.row(
         "300 Arcs a pool",
         300,
         None,
         by_add::<Std, Record>(300),
-        [in_vectors::<Std, Record>(round)],
+        [in_vectors::<Std, Record, _>(round)],
     );
     suite.row(
         "300 Rcs a pool",
         300,
         None,
         by_add::<Local, Record>(300),
-        [in_vectors::<Local, Record>(round)],
+        [in_vectors::<Local, Record, _>(round)],
     );
 
     if let Some(path) = std::env::var_os("AUTORELEASE_PLUGIN") {

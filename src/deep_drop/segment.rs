@@ -34,7 +34,7 @@ local! {
 
 /// Whether a destructor may start at this stack address, in a segment that is in use.
 #[cold]
-pub(super) fn in_a_segment(here: usize) -> bool {
+pub(super) extern "C" fn in_a_segment(here: usize) -> bool {
     SEGMENTS.with(|segments| {
         let has_room = || segments.recent.get().checked_sub(here).is_some_and(|used| used <= SPAN);
         has_room() || {

@@ -14,6 +14,7 @@ const MAX_ALIGN: usize = 16;
 ///
 /// The index is below [`Class::COUNT`].
 #[derive(Clone, Copy, Debug)]
+#[repr(transparent)]
 pub struct Class(usize);
 
 impl Class {

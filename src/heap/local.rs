@@ -55,44 +55,119 @@ local! {
 
 #[inline(always)]
 pub(super) fn alloc(class: Class) -> NonNull<u8> {
-    let block = HEAP.with(|heap| heap.bins[class.index()].pop(class));
+    // SAFETY: it is used only here.
+    let block = unsafe { heap() }.bins[class.index()].pop(class);
     let block = block.unwrap_or_else(|| alloc_from_new_page(class));
     os::set_usable(block, class.size(), true);
     block
 }
 
-/// Frees a block, on any thread.
+/// Frees a block, on any thread. It is small enough to inline wherever a handle is dropped.
 ///
 /// # Safety
 ///
 /// `block` came from [`alloc`] with this class, and nothing uses it again.
 #[inline(always)]
-pub(crate) unsafe fn free(block: NonNull<u8>, class: Class) {
+pub(super) unsafe fn free(block: NonNull<u8>, class: Class) {
+    /// # Safety
+    ///
+    /// As for [`free`].
+    #[inline(never)]
+    unsafe extern "C" fn outlined(block: NonNull<u8>) {
+        // SAFETY: the duties are the same.
+        unsafe {
+            if !extend_batch(block) {
+                start_or_end_batch(block);
+            }
+        }
+    }
+    // SAFETY: the duties are the same.
+    unsafe {
+        if !free_into_lease(block, class) {
+            outlined(block);
+        }
+    }
+}
+
+/// Like [`free`], but larger and quicker: for the body of a drain or a destructor.
+///
+/// # Safety
+///
+/// As for [`free`].
+#[inline(always)]
+pub(crate) unsafe fn free_inline(block: NonNull<u8>, class: Class) {
+    // SAFETY: the duties are the same.
+    unsafe {
+        if !try_free(block, class) {
+            start_or_end_batch(block);
+        }
+    }
+}
+
+/// Frees a block only if that takes no call, and returns whether it did.
+///
+/// # Safety
+///
+/// As for [`free`], if it returns true.
+#[inline(always)]
+pub(crate) unsafe fn try_free(block: NonNull<u8>, class: Class) -> bool {
+    // SAFETY: the duties are the same.
+    unsafe { free_into_lease(block, class) || extend_batch(block) }
+}
+
+/// Returns whether the block is of the page that this thread has leased, and so has been freed.
+///
+/// # Safety
+///
+/// As for [`free`].
+#[inline(always)]
+unsafe fn free_into_lease(block: NonNull<u8>, class: Class) -> bool {
     // SAFETY: the caller hands over a block of a page. It is aligned for a link, and larger.
     unsafe {
         let link = size_of::<u64>();
         os::set_usable(block.add(link), class.size() - link, false);
-        let page = Page::of(block);
-        HEAP.with(|heap| {
-            let bin = &heap.bins[class.index()];
-            if bin.page.get() == Some(page) {
-                return block.cast::<Link>().write(bin.free.replace(Some(block)));
-            }
-            let batch = &heap.batches[page.number() % BATCHES];
-            if batch.page.get() != Some(page) {
-                return start_batch(block);
-            }
-            block.cast::<Link>().write(Some(batch.head.replace(block)));
-            batch.left.set(batch.left.get() - 1);
-            if batch.left.get() == 0 {
-                batch.flush();
-            }
-        });
+        let bin = &heap().bins[class.index()];
+        let leased = bin.page.get() == Some(Page::of(block));
+        if leased {
+            block.cast::<Link>().write(bin.free.replace(Some(block)));
+        }
+        leased
     }
 }
 
+/// Returns whether the block's page has a batch that it does not complete, and so has been freed.
+///
+/// # Safety
+///
+/// As for [`free`].
+#[inline(always)]
+unsafe fn extend_batch(block: NonNull<u8>) -> bool {
+    // SAFETY: the caller hands over a block of a page, which is aligned for a link.
+    unsafe {
+        let page = Page::of(block);
+        let batch = &heap().batches[page.number() % BATCHES];
+        let extends = batch.page.get() == Some(page) && batch.left.get() != 1;
+        if extends {
+            batch.push(block);
+        }
+        extends
+    }
+}
+
+/// # Safety
+///
+/// The result is used only within the current call into this module.
+#[inline(always)]
+unsafe fn heap<'a>() -> &'a Heap {
+    // SAFETY: the thread-local has no destructor, so it outlasts the call.
+    unsafe { &*HEAP.with(std::ptr::from_ref) }
+}
+
+// The slow paths are `extern "C"` so that callers know they cannot unwind. Otherwise a value on
+// its way into a new block takes a detour through the stack, in case it has to be dropped.
 #[cold]
-fn alloc_from_new_page(class: Class) -> NonNull<u8> {
+#[inline(never)]
+extern "C" fn alloc_from_new_page(class: Class) -> NonNull<u8> {
     HEAP.with(|heap| {
         // What this thread freed is reused before the heap grows.
         heap.batches.iter().for_each(Batch::flush_if_any);
@@ -114,24 +189,27 @@ fn alloc_from_new_page(class: Class) -> NonNull<u8> {
 /// # Safety
 ///
 /// As for [`free`].
+#[cold]
 #[inline(never)]
-unsafe fn start_batch(block: NonNull<u8>) {
-    // SAFETY: the caller hands over a block of a page.
-    let (page, goal) = unsafe {
-        let page = Page::of(block);
-        (page, page.outstanding() as u32)
-    };
+unsafe extern "C" fn start_or_end_batch(block: NonNull<u8>) {
     HEAP.with(|heap| {
-        let batch = &heap.batches[page.number() % BATCHES];
-        batch.flush_if_any();
-        batch.page.set(Some(page));
-        batch.head.set(block);
-        batch.tail.set(block);
-        // A stale count may not include this block.
-        batch.goal.set(goal.max(1));
-        batch.left.set(goal.max(1) - 1);
-        if goal <= 1 {
-            batch.flush();
+        // SAFETY: the caller hands over a block of a page, which is aligned for a link.
+        unsafe {
+            let page = Page::of(block);
+            let batch = &heap.batches[page.number() % BATCHES];
+            if batch.page.get() != Some(page) {
+                batch.flush_if_any();
+                // A stale count may not include this block.
+                let goal = page.outstanding().max(1) as u32;
+                batch.page.set(Some(page));
+                batch.tail.set(block);
+                batch.goal.set(goal);
+                batch.left.set(goal);
+            }
+            batch.push(block);
+            if batch.left.get() == 0 {
+                batch.flush();
+            }
         }
         heap.plan_for_exit();
     });
@@ -211,6 +289,16 @@ impl Batch {
         }
     }
 
+    /// # Safety
+    ///
+    /// The caller hands over a block of the batch's page. The tail's link is written on flushing.
+    #[inline(always)]
+    unsafe fn push(&self, block: NonNull<u8>) {
+        // SAFETY: a block is aligned for a link.
+        unsafe { block.cast::<Link>().write(Some(self.head.replace(block))) };
+        self.left.set(self.left.get() - 1);
+    }
+
     #[inline]
     fn flush_if_any(&self) {
         if self.page.get().is_some() {
@@ -218,7 +306,6 @@ impl Batch {
         }
     }
 
-    #[cold]
     fn flush(&self) {
         let page = self.page.take().expect("only a begun batch is flushed");
         let chain = Chain {

@@ -13,7 +13,7 @@ use std::alloc::{self, Layout};
 use std::ptr::NonNull;
 
 pub(crate) use class::Class;
-pub(crate) use local::free as free_small;
+pub(crate) use local::{free_inline as free_small, try_free as try_free_small};
 #[cfg(all(test, autorelease_loom, feature = "slab"))]
 pub(crate) use segments::pages_in_use;
 
@@ -43,16 +43,18 @@ pub(crate) unsafe fn alloc(layout: Layout, zeroed: bool) -> NonNull<u8> {
     NonNull::new(block).unwrap_or_else(|| alloc::handle_alloc_error(layout))
 }
 
-/// Frees a block, on any thread.
+/// Frees a block, on any thread. `outlined` says that the caller is not itself inlined, and so
+/// can afford more code.
 ///
 /// # Safety
 ///
 /// `block` came from [`alloc()`] with this layout, and nothing uses it again.
 #[inline(always)]
-pub(crate) unsafe fn free(block: NonNull<u8>, layout: Layout) {
+pub(crate) unsafe fn free(block: NonNull<u8>, layout: Layout, outlined: bool) {
     // SAFETY: the same layout picks the source that `alloc` picked.
     unsafe {
         match Class::of(layout) {
+            Some(class) if outlined => local::free_inline(block, class),
             Some(class) => local::free(block, class),
             None => alloc::dealloc(block.as_ptr(), layout),
         }

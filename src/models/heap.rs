@@ -39,7 +39,7 @@ impl Ledger {
         for block in blocks {
             self.set(block, false);
             // SAFETY: it came from `alloc`, and the ledger shows that it was not freed since.
-            unsafe { heap::free(block, BLOCK) };
+            unsafe { heap::free(block, BLOCK, false) };
         }
     }
 

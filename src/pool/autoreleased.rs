@@ -13,7 +13,7 @@ use super::stack::{self, NodeRef};
 use super::warnings;
 use crate::forward::forward_to_value;
 use crate::object::Object;
-use crate::probe::Note;
+use crate::probe::{Note, Site};
 use crate::retained::Retained;
 
 /// An object whose release waits for a pool to drain.
@@ -36,8 +36,9 @@ pub struct Autoreleased<T: ?Sized, O: Object<Target = T> = Retained<T>> {
     /// It was made as a `'static` type, and is never written through, so it may be dropped at
     /// any later time whatever lifetime variance has given it since.
     object: ManuallyDrop<O>,
-    /// The vacancy that `object` fills when this is dropped.
-    place: Option<(NodeRef, Ticket)>,
+    /// The vacancy that `object` fills when this is dropped. With no pool, `NONE` and `VOID`.
+    node: NodeRef,
+    ticket: Ticket,
     note: Note,
     target: PhantomData<*const T>,
 }
@@ -67,40 +68,55 @@ impl<T: ?Sized, O: Object<Target = T> + 'static> Autoreleased<T, O> {
     #[inline(always)]
     #[track_caller]
     pub(crate) fn new(object: O) -> Self {
-        let this = Self::reserving(object);
-        if this.place.is_none() {
-            warnings::no_pool(Location::caller(), type_name::<O>());
+        if let Some(top) = stack::top_if_it_has_room() {
+            // SAFETY: it has room.
+            return unsafe { Self::in_pool(object, Some(top)) };
         }
-        this
+        let (object, top) = Self::make_room_or_warn(object, Location::caller());
+        // SAFETY: room has just been made.
+        unsafe { Self::in_pool(object, top) }
+    }
+
+    /// It takes the object, so that the quick path need not be ready to drop it.
+    #[cold]
+    #[inline(never)]
+    fn make_room_or_warn(object: O, site: Site) -> (O, Option<NodeRef>) {
+        let top = stack::make_room_on_top();
+        if top.is_none() {
+            warnings::no_pool(site, type_name::<O>());
+        }
+        (object, top)
     }
 
     #[inline]
     #[cfg_attr(feature = "diagnostics", track_caller)]
     pub(crate) fn try_new(object: O) -> Result<Self, NoPoolError<O>> {
-        let this = Self::reserving(object);
-        if this.place.is_some() {
-            return Ok(this);
-        }
-        let mut this = ManuallyDrop::new(this);
-        // SAFETY: `this` is not used again, and its count is still held.
-        unsafe {
-            this.note.send(|| None, || ());
-            Err(NoPoolError(ManuallyDrop::take(&mut this.object)))
+        match stack::top_if_it_has_room().or_else(stack::make_room_on_top) {
+            None => Err(NoPoolError(object)),
+            // SAFETY: it has room.
+            top => Ok(unsafe { Self::in_pool(object, top) }),
         }
     }
 
+    /// # Safety
+    ///
+    /// The node is open and has room.
     #[inline(always)]
     #[cfg_attr(feature = "diagnostics", track_caller)]
-    fn reserving(object: O) -> Self {
+    unsafe fn in_pool(object: O, node: Option<NodeRef>) -> Self {
         let note = note_deferral(&object);
-        let mut this = Self {
+        let (node, ticket) = match node {
+            // SAFETY: the caller's duty.
+            Some(node) => (node, unsafe { node.frame().reserve(note) }),
+            None => (NodeRef::NONE, Ticket::VOID),
+        };
+        Self {
             object: ManuallyDrop::new(object),
-            place: None,
+            node,
+            ticket,
             note,
             target: PhantomData,
-        };
-        this.place = stack::reserve(note);
-        this
+        }
     }
 }
 
@@ -122,21 +138,45 @@ impl<T: ?Sized, O: Object<Target = T>> Autoreleased<T, O> {
 impl<T: ?Sized, O: Object<Target = T>> Drop for Autoreleased<T, O> {
     #[inline(always)]
     fn drop(&mut self) {
-        let note = self.note;
-        // SAFETY: the object, the place and the note are used only here. The frame drains on
-        // this thread, at a time that the invariant allows.
+        // SAFETY: the object, the place and the note are used only here.
         unsafe {
             let object = ManuallyDrop::take(&mut self.object);
-            let unplaced = match self.place {
-                Some(place) => {
-                    stack::redeem(place, object, |object| Entry::of_object(object).noted(note))
-                }
-                None => Some(object),
-            };
-            if let Some(object) = unplaced {
-                note.send(|| None, || drop(object));
+            if self.node.frame().is_current(self.ticket) {
+                fill(self.node, self.ticket, object, self.note);
+            } else {
+                fill_or_release(self.node, self.ticket, object, self.note);
             }
         }
+    }
+}
+
+/// # Safety
+///
+/// These are the parts of an `Autoreleased`, and its vacancy is still there.
+#[inline(always)]
+unsafe fn fill<O: Object>(node: NodeRef, ticket: Ticket, object: O, note: Note) {
+    // SAFETY: the frame drains on this thread, at a time that the handle's invariant allows.
+    unsafe {
+        node.frame()
+            .fill(ticket, Entry::of_object(object).noted(note))
+    };
+}
+
+/// # Safety
+///
+/// These are the parts of an `Autoreleased`.
+#[cold]
+#[inline(never)]
+unsafe fn fill_or_release<O: Object>(node: NodeRef, ticket: Ticket, object: O, note: Note) {
+    // SAFETY: the caller's duty; `honours` says whether the vacancy is still there.
+    unsafe {
+        if node != NodeRef::NONE {
+            if node.frame().honours(ticket) {
+                return fill(node, ticket, object, note);
+            }
+            node.free_if_unused();
+        }
+        note.send(|| None, || drop(object));
     }
 }
 

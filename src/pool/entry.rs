@@ -26,7 +26,8 @@ const PLAIN: usize = 1;
 const LENT: usize = 2;
 /// The words are a [`Place`] and the [`Head`] announced there.
 const ANNOUNCED: usize = 4;
-const TAG_BITS: u32 = 3;
+/// More than the tags need, so that the class is already an offset into the heap's table.
+const TAG_BITS: u32 = 5;
 
 /// A release that has yet to be sent. Dropping an entry does not send it.
 ///
@@ -153,6 +154,11 @@ impl Entry {
         self.kind.is_null()
     }
 
+    #[inline(always)]
+    pub(super) fn is_plain(&self) -> bool {
+        self.plain().is_some()
+    }
+
     pub(super) fn is_vacancy_for(&self, ticket: u64) -> bool {
         // SAFETY: a vacancy's words start with its ticket.
         self.is_vacancy()
@@ -182,25 +188,36 @@ impl Entry {
         self.kind.addr() & LENT != 0
     }
 
-    /// Sends the release if that runs no destructor, and returns whether it did.
+    /// The object and its class, if the entry is plain.
+    #[inline(always)]
+    fn plain(&self) -> Option<(Head, Class)> {
+        let kind = self.kind.addr();
+        // SAFETY: the tag says that these are what `of_object` stored.
+        (kind & PLAIN != 0).then(|| unsafe {
+            (
+                Head::from_ptr(self.words.0.assume_init()),
+                Class::from_index(kind >> TAG_BITS),
+            )
+        })
+    }
+
+    /// Sends the release if that takes no call, and returns whether it did.
     ///
     /// # Safety
     ///
     /// Nothing borrows through the entry. If this returns true, the entry is not used again.
     #[inline(always)]
-    pub(super) unsafe fn release_if_quiet(&self) -> bool {
-        let (kind, Words(first, second)) = (self.kind.addr(), &self.words);
+    pub(super) unsafe fn try_release(&self) -> bool {
         // SAFETY: the tag says what the words are. A plain entry has one count to give up.
         unsafe {
-            if kind & PLAIN != 0 {
-                let class = Class::from_index(kind >> TAG_BITS);
-                Head::from_ptr(first.assume_init()).release_plain(class);
-                return true;
+            if let Some((head, class)) = self.plain() {
+                return head.try_release_plain(class);
             }
-            kind & ANNOUNCED != 0 && {
-                let place = &*first.assume_init().cast::<Place>();
+            std::hint::cold_path();
+            self.kind.addr() & ANNOUNCED != 0 && {
+                let place = &*self.words.0.assume_init().cast::<Place>();
                 place
-                    .withdraw_unless_paid(Head::from_ptr(second.assume_init()))
+                    .withdraw_unless_paid(Head::from_ptr(self.words.1.assume_init()))
                     .is_ok()
             }
         }
@@ -208,9 +225,13 @@ impl Entry {
 
     /// # Safety
     ///
-    /// The entry is neither plain nor a vacancy, and nothing borrows through it.
+    /// The entry is not a vacancy, and nothing borrows through it.
     #[inline(always)]
     pub(super) unsafe fn release(self) {
+        if let Some((head, class)) = self.plain() {
+            // SAFETY: the entry has one count to give up.
+            return unsafe { head.release_plain(class) };
+        }
         let releaser = self.kind.map_addr(|kind| kind & !(LENT | ANNOUNCED));
         // SAFETY: by the invariant it is the releaser for these words.
         unsafe { ((*releaser).0)(self.words.0, self.words.1) };

@@ -58,6 +58,14 @@ pub(super) struct Ticket {
     serial: u64,
 }
 
+impl Ticket {
+    /// No frame's serial gets this far.
+    pub(super) const VOID: Self = Self {
+        index: 0,
+        serial: u64::MAX,
+    };
+}
+
 impl Frame {
     #[inline]
     pub(crate) const fn new(opened_at: Site) -> Self {
@@ -250,14 +258,14 @@ impl Frame {
         Ticket { index, serial }
     }
 
-    /// Whether the ticket's vacancy is still here. If not, the ticket is spent.
+    /// Whether no vacancy has left since the ticket was given, so that its own is still here.
     #[inline(always)]
-    pub(super) fn honours(&self, ticket: Ticket) -> bool {
-        ticket.serial == self.serial.get() || self.honours_old(ticket)
+    pub(super) fn is_current(&self, ticket: Ticket) -> bool {
+        ticket.serial == self.serial.get()
     }
 
-    #[cold]
-    fn honours_old(&self, ticket: Ticket) -> bool {
+    /// Whether the ticket's vacancy is still here. If not, the ticket is spent.
+    pub(super) fn honours(&self, ticket: Ticket) -> bool {
         let waiting = self.with_entries(|entries| {
             let entry = entries.get(ticket.index);
             entry.is_some_and(|entry| entry.is_vacancy_for(ticket.serial))
@@ -270,10 +278,10 @@ impl Frame {
 
     /// # Safety
     ///
-    /// This frame has just honoured the ticket.
+    /// The ticket's vacancy is still here.
     #[inline(always)]
     pub(super) unsafe fn fill(&self, ticket: Ticket, entry: Entry) {
-        // SAFETY: an honoured ticket's index is that of a vacancy.
+        // SAFETY: the ticket's index is that of a vacancy.
         self.with_entries(|entries| unsafe { entries.as_mut_ptr().add(ticket.index).write(entry) });
     }
 
@@ -299,26 +307,27 @@ impl Frame {
     pub(crate) unsafe fn drain(&self) -> Option<Panic> {
         // SAFETY: the caller's duty.
         unsafe {
-            if self.len() == 0 || self.release_quiet_run() {
+            if self.release_quickly() {
                 return None;
             }
-            self.drain_with_destructors()
+            self.drain_the_rest()
         }
     }
 
-    /// Releases the entries at the end that run no destructor, and returns whether that was all.
+    /// Releases the newest entries for as long as that takes no call, and returns whether that
+    /// was all. Having no calls, it has no registers to save.
     ///
     /// # Safety
     ///
     /// As for [`Frame::drain`].
-    #[inline]
-    unsafe fn release_quiet_run(&self) -> bool {
+    #[inline(always)]
+    pub(super) unsafe fn release_quickly(&self) -> bool {
         self.with_entries(|entries| {
             let mut rest = entries.as_slice();
             // SAFETY: nothing borrows through the entries, and each one released is cut off.
             unsafe {
                 while let [earlier @ .., last] = rest
-                    && last.release_if_quiet()
+                    && last.try_release()
                 {
                     rest = earlier;
                 }
@@ -333,7 +342,7 @@ impl Frame {
     ///
     /// As for [`Frame::drain`].
     #[inline(never)]
-    unsafe fn drain_with_destructors(&self) -> Option<Panic> {
+    pub(super) unsafe fn drain_the_rest(&self) -> Option<Panic> {
         let mut first = None;
         // SAFETY: the caller's duty.
         unsafe {
@@ -354,15 +363,18 @@ impl Frame {
     pub(crate) unsafe fn drain_reporting(&self, mut report: impl FnMut(Panic)) {
         let release_all = || {
             while let Some(entry) = self.with_entries(Vec::pop) {
-                // SAFETY: the entry has left the frame, and nothing borrows through it.
+                if entry.is_vacancy() {
+                    self.abandon_vacancy();
+                    continue;
+                }
+                let more_may_be_quick = entry.is_plain();
+                // SAFETY: the entry has left the frame, and nothing borrows through any.
                 unsafe {
-                    if entry.release_if_quiet() {
-                    } else if entry.is_vacancy() {
-                        self.abandon_vacancy();
-                    } else {
-                        entry
-                            .note
-                            .send(|| Some(self.opened_at.get()), || entry.release());
+                    entry
+                        .note
+                        .send(|| Some(self.opened_at.get()), || entry.release());
+                    if more_may_be_quick {
+                        self.release_quickly();
                     }
                 }
             }

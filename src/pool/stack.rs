@@ -13,9 +13,8 @@ use std::ops::Deref;
 use std::panic::Location;
 use std::ptr::NonNull;
 
-use super::entry::Entry;
-use super::frame::{self, Frame, KEPT_BYTES, Ticket};
-use crate::probe::{Note, Site};
+use super::frame::{self, Frame, KEPT_BYTES};
+use crate::probe::Site;
 use crate::sync::{at_exit, local};
 
 pub(super) struct Node {
@@ -51,8 +50,9 @@ impl Deref for NodeRef {
 
 struct Stack {
     /// The newest open frame, or else the root, whose frame never has room.
-    top: Cell<Option<NodeRef>>,
-    root: Cell<Option<NodeRef>>,
+    top: Cell<NodeRef>,
+    /// Both are [`NodeRef::NONE`] while the thread has no chain.
+    root: Cell<NodeRef>,
     /// The memory held for reuse.
     kept: Cell<usize>,
     /// Whether `on_exit` will run.
@@ -61,8 +61,8 @@ struct Stack {
 
 local! {
     static STACK: Stack = Stack {
-        top: Cell::new(None),
-        root: Cell::new(None),
+        top: Cell::new(NodeRef::NONE),
+        root: Cell::new(NodeRef::NONE),
         kept: Cell::new(0),
         hooked: Cell::new(false),
     };
@@ -71,9 +71,9 @@ local! {
 /// Opens a frame on top of the stack.
 #[inline(always)]
 pub(super) fn open(opened_at: Site) -> NodeRef {
-    let spare = STACK.with(|stack| stack.top.get()?.above.get());
+    let spare = STACK.with(|stack| stack.top.get().above.get());
     let node = spare.unwrap_or_else(add_spare);
-    STACK.with(|stack| stack.top.set(Some(node)));
+    STACK.with(|stack| stack.top.set(node));
     node.frame.reopen(opened_at);
     node
 }
@@ -82,12 +82,12 @@ pub(super) fn open(opened_at: Site) -> NodeRef {
 fn add_spare() -> NodeRef {
     STACK.with(|stack| {
         stack.hooked.set(stack.hooked.get() || at_exit(on_exit));
-        let top = stack.top.get().unwrap_or_else(|| {
-            stack.root.set(Some(NodeRef::new()));
-            stack.root.get().expect("it was just set")
-        });
+        if stack.root.get() == NodeRef::NONE {
+            stack.root.set(NodeRef::new());
+            stack.top.set(stack.root.get());
+        }
         let node = NodeRef::new();
-        node.link(Some(top), None);
+        node.link(Some(stack.top.get()), None);
         node
     })
 }
@@ -100,66 +100,52 @@ fn add_spare() -> NodeRef {
 /// The caller opened `node`, and uses neither it nor what it lent again.
 #[inline(always)]
 pub(super) unsafe fn close(node: NodeRef, isolate: bool) {
+    // SAFETY: the caller's duty.
+    unsafe {
+        if !(node.frame.release_quickly() && STACK.with(|stack| stack.pop_if_tidy(node))) {
+            close_slowly(node, isolate);
+        }
+    }
+}
+
+/// # Safety
+///
+/// As for [`close`].
+#[inline(never)]
+unsafe fn close_slowly(node: NodeRef, isolate: bool) {
     let set_newer_aside = || {
-        if isolate && STACK.with(|stack| stack.top.get()) != Some(node) {
+        if isolate {
             STACK.with(|stack| stack.set_aside_above(node));
         }
     };
     set_newer_aside();
     // SAFETY: the caller's duty.
-    let panic = unsafe { node.frame.drain() };
+    let panic = unsafe { node.frame.drain_the_rest() };
     set_newer_aside();
     STACK.with(|stack| {
-        if stack.top.get() == Some(node) && !node.frame.is_untidy() {
-            stack.top.set(node.below.get());
-        } else {
+        if !stack.pop_if_tidy(node) {
             stack.close_and_tidy(node);
         }
     });
     frame::resume(panic);
 }
 
-/// Keeps a place in the top frame, if there is one.
 #[inline(always)]
-pub(super) fn reserve(note: Note) -> Option<(NodeRef, Ticket)> {
-    let mut top = STACK.with(|stack| stack.top.get())?;
-    if !top.frame.has_room() {
-        top = top_with_room()?;
-    }
-    // SAFETY: the frame had room, or has just grown.
-    Some((top, unsafe { top.frame.reserve(note) }))
+pub(super) fn top_if_it_has_room() -> Option<NodeRef> {
+    Some(STACK.with(|stack| stack.top.get())).filter(|top| top.frame.has_room())
 }
 
+/// Returns the top frame, if one is open, with room for an entry.
+///
 /// The warning for a long frame runs the logger, which may open and close pools, this one
 /// included. So the top is looked up again after it.
 #[cold]
-fn top_with_room() -> Option<NodeRef> {
-    let top = || STACK.with(|stack| stack.top.get().filter(|_| stack.has_open_frame()));
+pub(super) fn make_room_on_top() -> Option<NodeRef> {
+    let top = || STACK.with(|stack| Some(stack.top.get()).filter(|&top| top != stack.root.get()));
     if let Some(warn) = top()?.frame.growth_warning() {
         warn();
     }
     top().inspect(|top| top.frame.grow())
-}
-
-/// Puts the entry that `make` makes of `object` in the ticket's vacancy. If that is gone, it
-/// returns the object.
-///
-/// # Safety
-///
-/// [`reserve`] returned the pair, which is not used again.
-#[inline(always)]
-pub(super) unsafe fn redeem<O>(
-    (node, ticket): (NodeRef, Ticket),
-    object: O,
-    make: impl FnOnce(O) -> Entry,
-) -> Option<O> {
-    if node.frame.honours(ticket) {
-        // SAFETY: the ticket was just honoured.
-        unsafe { node.frame.fill(ticket, make(object)) };
-        return None;
-    }
-    node.free_if_unused();
-    Some(object)
 }
 
 /// Applies `describe`, which must not run users' code, to this thread's open frames.
@@ -167,21 +153,29 @@ pub(super) unsafe fn redeem<O>(
 pub(crate) fn map_open_frames<R>(describe: impl Fn(&Frame) -> R) -> Vec<R> {
     let (top, root) = STACK.with(|stack| (stack.top.get(), stack.root.get()));
     let open =
-        std::iter::successors(top, |node| node.below.get()).filter(|&node| Some(node) != root);
+        std::iter::successors(Some(top), |node| node.below.get()).filter(|&node| node != root);
     let mut described = Vec::from_iter(open.map(|node| describe(&node.frame)));
     described.reverse();
     described
 }
 
 impl Stack {
-    fn has_open_frame(&self) -> bool {
-        self.top.get() != self.root.get()
+    /// Closes a drained frame if nothing but `top` has to change, and returns whether it did.
+    #[inline(always)]
+    fn pop_if_tidy(&self, node: NodeRef) -> bool {
+        let simple = self.top.get() == node && !node.frame.is_untidy();
+        if simple {
+            // SAFETY: the root is below every frame on the stack.
+            self.top.set(unsafe { node.below.get().unwrap_unchecked() });
+        }
+        simple
     }
 
     #[cold]
     fn close_and_tidy(&self, node: NodeRef) {
-        if self.top.get() == Some(node) {
-            self.top.set(node.below.get());
+        if self.top.get() == node {
+            self.top
+                .set(node.below.get().expect("the root is below it"));
         }
         node.unlink();
         node.frame.tidy();
@@ -196,7 +190,7 @@ impl Stack {
             node.charge.set(charge);
             self.kept.update(|kept| kept + charge);
             let top = self.top.get();
-            node.link(top, top.and_then(|top| top.above.get()));
+            node.link(Some(top), top.above.get());
         } else {
             node.retire();
             self.retire_root_if_done();
@@ -205,7 +199,7 @@ impl Stack {
 
     /// Returns whether there was one.
     fn retire_a_spare(&self) -> bool {
-        let Some(spare) = self.top.get().and_then(|top| top.above.get()) else {
+        let Some(spare) = self.top.get().above.get() else {
             return false;
         };
         self.kept.update(|kept| kept - spare.charge.get());
@@ -216,25 +210,22 @@ impl Stack {
 
     /// Once the thread's exit work has run, the root goes with the last frame.
     fn retire_root_if_done(&self) {
-        let alone = |root: &NodeRef| root.below.get().is_none() && root.above.get().is_none();
-        if let Some(root) = self.root.get().filter(alone)
-            && !self.hooked.get()
-        {
-            self.root.set(None);
-            self.top.set(None);
+        let root = self.root.get();
+        if !self.hooked.get() && root.below.get().is_none() && root.above.get().is_none() {
+            self.root.set(NodeRef::NONE);
+            self.top.set(NodeRef::NONE);
             root.retire();
         }
     }
 
     /// Takes the frames above `keep` off the stack, oldest first. They stay open for their guards.
-    #[cold]
     fn set_aside_above(&self, keep: NodeRef) {
-        let root = self.root.get().expect("an open frame has a root");
+        let root = self.root.get();
         // Under interleaved coroutines, `keep` may have been set aside itself.
-        while self.top.get() != Some(keep) && !keep.aside.get() {
+        while self.top.get() != keep && !keep.aside.get() {
             let node = keep.above.get().expect("the top is above it");
-            if self.top.get() == Some(node) {
-                self.top.set(Some(keep));
+            if self.top.get() == node {
+                self.top.set(keep);
             }
             node.unlink();
             node.link(root.below.get(), Some(root));
@@ -249,7 +240,7 @@ impl Stack {
 /// is destroyed later, and a leaked guard lends for `'static`.
 fn on_exit() {
     STACK.with(|stack| {
-        let root = stack.root.get().expect("the hook is set with the root");
+        let root = stack.root.get();
         loop {
             stack.set_aside_above(root);
             let last = open(Location::caller());
@@ -272,22 +263,36 @@ fn on_exit() {
 }
 
 impl Node {
-    #[inline(always)]
-    pub(super) fn frame(&self) -> &Frame {
-        &self.frame
-    }
-}
-
-impl NodeRef {
-    fn new() -> Self {
-        Self(NonNull::from(Box::leak(Box::new(Node {
+    const fn new() -> Self {
+        Self {
             frame: Frame::new(Location::caller()),
             below: Cell::new(None),
             above: Cell::new(None),
             charge: Cell::new(0),
             aside: Cell::new(false),
             retired: Cell::new(false),
-        }))))
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn frame(&self) -> &Frame {
+        &self.frame
+    }
+}
+
+struct NeverWritten(Node);
+
+// SAFETY: it is in no chain and has no room or vacancy, so every path only reads it.
+unsafe impl Sync for NeverWritten {}
+
+static NONE: NeverWritten = NeverWritten(Node::new());
+
+impl NodeRef {
+    /// Stands for no node, and spares the quick paths a test for null.
+    pub(super) const NONE: Self = Self(NonNull::from_ref(&NONE.0));
+
+    fn new() -> Self {
+        Self(NonNull::from(Box::leak(Box::new(Node::new()))))
     }
 
     /// Puts the node between two neighbours.
@@ -318,8 +323,9 @@ impl NodeRef {
         self.free_if_unused();
     }
 
+    /// The caller must not use the pointer again.
     #[cold]
-    fn free_if_unused(self) {
+    pub(super) fn free_if_unused(self) {
         if self.retired.get() && !self.frame.has_strays() {
             // SAFETY: out of the chain and without strays, nothing points at it.
             drop(unsafe { Box::from_raw(self.0.as_ptr()) });

@@ -189,7 +189,7 @@ impl Quarantine {
             // SAFETY: the quarantine owned the block and the record in it.
             unsafe {
                 zombie.record.drop_in_place();
-                heap::free(zombie.block, zombie.layout);
+                heap::free(zombie.block, zombie.layout, true);
             }
         }
     }

@@ -168,41 +168,37 @@ impl<T: ?Sized> Retained<T> {
     /// The caller was told `last` about this object.
     #[inline(never)]
     unsafe fn destroy(value: NonNull<T>, last: Last) {
-        deep_drop::with_room(move || {
-            // SAFETY: being last, the caller owns the value, which is live until dropped here.
-            unsafe {
-                let _memory = Vacate::new(value, last);
-                value.drop_in_place();
+        /// Lets go of the memory if the value's destructor panics.
+        struct OnUnwind(Head, Layout, Last);
+        impl Drop for OnUnwind {
+            #[cold]
+            fn drop(&mut self) {
+                // SAFETY: as for the call that the panic skipped.
+                unsafe { self.0.vacate(self.1, self.2, false) };
             }
-        });
+        }
+        deep_drop::with_room(
+            #[inline(always)]
+            move || {
+                // SAFETY: being last, the caller owns the value, which is live until dropped here.
+                unsafe {
+                    let (head, layout) = Self::block_of(value);
+                    let on_unwind = OnUnwind(head, layout, last);
+                    value.drop_in_place();
+                    mem::forget(on_unwind);
+                    head.vacate(layout, last, true);
+                }
+            },
+        );
     }
-}
 
-/// Lets go of an object's memory when dropped, even if the value's destructor panics.
-struct Vacate {
-    head: Head,
-    layout: Layout,
-    last: Last,
-}
-
-impl Vacate {
     /// # Safety
     ///
-    /// The caller was told `last`. The value is live now, and is done with before the guard drops.
+    /// `value` is a handle's pointer, and the value is live.
     #[inline(always)]
-    #[cfg_attr(feature = "diagnostics", track_caller)]
-    unsafe fn new<T: ?Sized>(value: NonNull<T>, last: Last) -> Self {
-        // SAFETY: the value is live and in its block.
-        let (head, layout) = unsafe { (Head::of(value), Layout::for_value(value.as_ref())) };
-        Self { head, layout, last }
-    }
-}
-
-impl Drop for Vacate {
-    #[inline(always)]
-    fn drop(&mut self) {
-        // SAFETY: the duties of `Vacate::new`.
-        unsafe { self.head.vacate(self.layout, self.last) };
+    unsafe fn block_of(value: NonNull<T>) -> (Head, Layout) {
+        // SAFETY: the caller's duty.
+        unsafe { (Head::of(value), Layout::for_value(value.as_ref())) }
     }
 }
 
@@ -217,7 +213,8 @@ impl<T: ?Sized> Drop for Retained<T> {
             if mem::needs_drop::<T>() {
                 Self::destroy(self.value, last);
             } else {
-                drop(Vacate::new(self.value, last));
+                let (head, layout) = Self::block_of(self.value);
+                head.vacate(layout, last, false);
             }
         }
     }

@@ -4,7 +4,7 @@ use std::ffi::{CStr, OsStr};
 use std::mem::{self, ManuallyDrop};
 use std::path::Path;
 
-use super::{Retained, Vacate};
+use super::Retained;
 use crate::count::Last;
 
 /// A value that [`Retained::make_mut`] can copy into a new object: anything `Clone`, slices of
@@ -78,10 +78,11 @@ impl<T> Retained<T> {
     /// The caller was told `last` when it gave up the handle's count.
     #[inline(always)]
     unsafe fn take(this: ManuallyDrop<Self>, last: Last) -> T {
-        // SAFETY: being last, the caller owns the value, and it is read before the guard drops.
+        // SAFETY: being last, the caller owns the value, and it is read before the memory goes.
         unsafe {
-            let _memory = Vacate::new(this.value, last);
-            this.value.read()
+            let ((head, layout), value) = (Self::block_of(this.value), this.value.read());
+            head.vacate(layout, last, false);
+            value
         }
     }
 }
@@ -132,8 +133,9 @@ impl<T: ?Sized> Retained<T> {
             // SAFETY: being last, this thread owns the value. It moves, and the spent handle is
             // forgotten. Nothing between can unwind: a block of this layout was made before.
             unsafe {
-                let _memory = Vacate::new(this.value, last);
+                let (head, layout) = Self::block_of(this.value);
                 mem::forget(mem::replace(this, Self::move_from(this.value)));
+                head.vacate(layout, last, false);
             }
         } else {
             let copy = T::to_retained(this);
