@@ -4,7 +4,7 @@ use std::hint::black_box;
 use std::sync::mpsc;
 use std::time::Instant;
 
-use super::harness::{Suite, Timer, on_threads, repeat};
+use super::harness::{Suite, Timer, on_threads, repeat, time};
 use super::pointers::{Family, Ours, Record};
 use super::temporaries::{Payload, Round, by_alloc, by_autorelease, in_arena, in_vectors};
 
@@ -17,10 +17,12 @@ pub struct Targets {
 }
 
 pub fn new_and_drop<F: Family, T: Payload>() -> Timer<'static> {
-    let mut seed = 0;
-    repeat(move || {
-        seed += 1;
-        F::new(T::make(seed))
+    Box::new(|times| {
+        let mut seed = 0;
+        time(times, || {
+            seed += 1;
+            F::new(T::make(seed))
+        })
     })
 }
 

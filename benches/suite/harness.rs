@@ -9,8 +9,9 @@ use std::time::{Duration, Instant};
 
 use criterion::{Criterion, SamplingMode};
 
-/// Each side is timed this many times, in turns, so that drift hits all of them alike.
-const ROUNDS: usize = 3;
+/// Each side is timed this many times, in turns, and its best round counts. On a shared machine a
+/// neighbour can halve the speed for seconds.
+const ROUNDS: usize = 7;
 const SAMPLES: usize = 10;
 
 /// Runs a workload that many times, and returns how long that took.
@@ -74,8 +75,8 @@ impl Suite {
         let criterion = Criterion::default()
             .sample_size(SAMPLES)
             .nresamples(1001)
-            .warm_up_time(Duration::from_millis(40))
-            .measurement_time(Duration::from_millis(120))
+            .warm_up_time(Duration::from_millis(15))
+            .measurement_time(Duration::from_millis(50))
             .configure_from_args();
         Self {
             criterion,
@@ -105,7 +106,7 @@ impl Suite {
             .benchmark_group(format!("{}: {work}", self.section));
         group.sampling_mode(SamplingMode::Flat);
         for round in 1..=ROUNDS {
-            for (name, timer, samples) in &mut sides {
+            for (name, timer, medians) in &mut sides {
                 let mut runs = Vec::new();
                 group.bench_function(format!("{name} {round}"), |bencher| {
                     bencher.iter_custom(|times| {
@@ -115,15 +116,16 @@ impl Suite {
                     });
                 });
                 // The runs before these are criterion's warm-up.
-                samples.extend(runs.into_iter().rev().take(SAMPLES));
+                let mut samples = runs.split_off(runs.len().saturating_sub(SAMPLES));
+                samples.sort_by(f64::total_cmp);
+                medians.extend(samples.get(samples.len() / 2).copied());
             }
         }
         group.finish();
         let target = target.map(|ratio| ratio.to_string()).unwrap_or_default();
         let mut line = format!("{}\t{work}\t{target}", self.section);
-        for (name, _, samples) in &mut sides {
-            samples.sort_by(f64::total_cmp);
-            let Some(median) = samples.get(samples.len() / 2) else {
+        for (name, _, medians) in sides {
+            let Some(median) = medians.into_iter().reduce(f64::min) else {
                 return; // A filter left this row out.
             };
             line += &format!("\t{name}\t{median}");

@@ -128,8 +128,11 @@ impl Frame {
     pub(super) fn reopen(&self, opened_at: Site) {
         self.opened_at.set(opened_at);
         self.high_water.reset();
-        self.limit
-            .set(self.capacity().min(warnings::growth_threshold()));
+        let threshold = warnings::growth_threshold();
+        if self.limit.get() > threshold {
+            std::hint::cold_path();
+            self.limit.set(threshold);
+        }
     }
 
     #[inline(always)]
@@ -153,6 +156,23 @@ impl Frame {
     pub(crate) fn make_room(&self) {
         if !self.has_room() {
             self.warn_and_grow();
+        }
+    }
+
+    /// Like [`Frame::make_room`]. The slow path takes `object`, so that the quick one need not
+    /// keep it on the stack in case the logger panics.
+    #[inline(always)]
+    pub(super) fn make_room_for<O>(&self, object: O) -> O {
+        #[cold]
+        #[inline(never)]
+        fn slowly<O>(frame: &Frame, object: O) -> O {
+            frame.warn_and_grow();
+            object
+        }
+        if self.has_room() {
+            object
+        } else {
+            slowly(self, object)
         }
     }
 

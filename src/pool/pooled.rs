@@ -52,7 +52,7 @@ impl<'pool, T: ?Sized, O: Object<Target = T>> Pooled<'pool, T, O> {
     pub(crate) unsafe fn add(frame: &'pool Frame, object: O) -> Self {
         let mut handle = MaybeUninit::<NonNull<T>>::uninit();
         let place = handle.as_mut_ptr();
-        frame.make_room();
+        let object = frame.make_room_for(object);
         let note = note_deferral(&object);
         // SAFETY: there is room. Each arm writes what the invariant asks for, where it fits, and
         // the entry keeps that handle live until the drain. The rest is the caller's duty.
