@@ -14,7 +14,7 @@ use std::ptr::{self, NonNull};
 use crate::block::Head;
 use crate::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use crate::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
-use crate::sync::{MODEL, at_exit, global, local, model_seq_cst};
+use crate::sync::{MODEL, Mutex, at_exit, global, local, model_seq_cst};
 
 /// A slot's word: null, or a [`Head`] of which the slot holds one count.
 pub(crate) type Source = AtomicPtr<()>;
@@ -22,6 +22,9 @@ pub(crate) type Source = AtomicPtr<()>;
 const BUCKET_BITS: u32 = if MODEL { 0 } else { 10 };
 /// Two, so that a pool can announce what the pool around it has announced.
 const WAYS: usize = if MODEL { 1 } else { 2 };
+
+/// Readers are made this many at a time, side by side, so that a writer walks them quickly.
+const ROW: usize = if MODEL { 1 } else { 16 };
 
 /// In a place's `object`: a writer has added a count, which whoever withdraws must release.
 const PAID: usize = 1;
@@ -49,18 +52,25 @@ pub(crate) struct Bucket([Place; WAYS]);
 
 /// One holder's announcements. Readers are reused and never freed, so an announcement may stay
 /// in its place after the thread that made it has gone.
+#[derive(Default)]
 #[repr(align(128))]
 pub(crate) struct Reader {
     /// For the moment between reading an address and retaining it. It is empty between calls.
     brief: Place,
     /// Empty in a reader that only ever counts.
     buckets: Box<[Bucket]>,
+    /// Varies the hash, so that one object's buckets are not all in one set of the writer's cache.
+    salt: u64,
     held: AtomicBool,
     next: AtomicPtr<Reader>,
 }
 
 global! {
     static READERS: AtomicPtr<Reader> = AtomicPtr::new(ptr::null_mut());
+}
+
+global! {
+    static UNUSED: Mutex<&'static mut [Reader]> = Mutex::new(&mut []);
 }
 
 local! {
@@ -209,12 +219,17 @@ impl Hold {
         if let Some(reader) = readers().find(take) {
             return Self(reader);
         }
-        let reader: &Reader = Box::leak(Box::new(Reader {
-            brief: Place::default(),
-            buckets: (0..buckets).map(|_| Bucket::default()).collect(),
-            held: AtomicBool::new(true),
-            next: AtomicPtr::default(),
-        }));
+        let reader = {
+            let mut unused = UNUSED.lock();
+            if unused.is_empty() {
+                *unused = Vec::from_iter((0..ROW).map(|_| Reader::default())).leak();
+            }
+            unused.split_off_first_mut().expect("it is not empty")
+        };
+        reader.buckets = (0..buckets).map(|_| Bucket::default()).collect();
+        reader.salt = ptr::from_mut(reader).addr() as u64;
+        reader.held = AtomicBool::new(true);
+        let reader = &*reader;
         // `SeqCst`, so that a writer that misses the reader is seen by its first announcement.
         READERS.update(SeqCst, Relaxed, |first| {
             reader.next.store(first, Relaxed);
@@ -255,7 +270,8 @@ impl Reader {
     #[inline(always)]
     fn bucket(&self, object: Head) -> Option<&Bucket> {
         // Fibonacci hashing spreads the evenly spaced blocks of a page without collisions.
-        let hash = (object.as_ptr().addr() as u64 >> 3).wrapping_mul(0x9E37_79B9_7F4A_7C15);
+        let key = (object.as_ptr().addr() as u64).wrapping_add(self.salt);
+        let hash = key.wrapping_mul(0x9E37_79B9_7F4A_7C15 >> 3);
         self.buckets
             .get(hash.unbounded_shr(u64::BITS - BUCKET_BITS) as usize)
     }

@@ -7,7 +7,7 @@
 use std::alloc::Layout;
 use std::ptr::NonNull;
 
-use crate::count::{Counts, Last};
+use crate::count::Counts;
 use crate::heap::{self, Class};
 use crate::mark::Mark;
 use crate::probe::{Origin, Record};
@@ -164,10 +164,8 @@ impl Head {
     pub(crate) unsafe fn retain(self) {
         // SAFETY: the caller's duty.
         unsafe {
-            if self.counts().retain() {
-                std::hint::cold_path();
-                self.touch();
-            }
+            self.counts().retain();
+            self.touch();
         }
     }
 
@@ -195,6 +193,7 @@ impl Head {
     pub(crate) unsafe fn touch(self) {
         // SAFETY: the caller's duty.
         if let Some(mark) = unsafe { self.mark_if_tracked() } {
+            std::hint::cold_path();
             mark.touch();
         }
     }
@@ -224,7 +223,7 @@ impl Head {
     pub(crate) unsafe fn release_extra(self) {
         // SAFETY: the caller's duty.
         let last = unsafe { self.counts() }.release();
-        debug_assert!(last.is_none());
+        debug_assert!(!last);
     }
 
     /// Lets go of the memory once the value has been dropped or moved out. `outlined` is
@@ -232,22 +231,35 @@ impl Head {
     ///
     /// # Safety
     ///
-    /// The caller was told `last`, and `value` is the layout that the block was made for.
+    /// The caller's was the last strong handle, and the block was made for `value`.
     #[inline(always)]
-    pub(crate) unsafe fn vacate(self, value: Layout, last: Last, outlined: bool) {
-        // SAFETY: `last` says whether the caller has the memory or one weak hold on it.
+    pub(crate) unsafe fn vacate(self, value: Layout, outlined: bool) {
+        // SAFETY: the caller has a weak hold, and with no other, the memory.
         unsafe {
             self.record().as_ref().died();
-            match last {
-                Last::Owner => self.free(Shape::of(value), outlined),
-                Last::WithWeaks => self.leave_to_weaks(value),
+            if self.counts().has_no_weaks() {
+                self.free(Shape::of(value), outlined);
+            } else {
+                self.leave_to_weaks(value);
             }
         }
     }
 
+    /// A call this small lets the guard that makes it stay in registers.
+    ///
     /// # Safety
     ///
-    /// As for [`Head::vacate`] with [`Last::WithWeaks`].
+    /// As for [`Head::vacate`].
+    #[cold]
+    #[inline(never)]
+    pub(crate) unsafe fn vacate_after_panic(self, value: Layout) {
+        // SAFETY: the duties are the same.
+        unsafe { self.vacate(value, false) };
+    }
+
+    /// # Safety
+    ///
+    /// As for [`Head::vacate`].
     #[cold]
     #[inline(never)]
     #[expect(
@@ -344,10 +356,13 @@ impl Head {
         // SAFETY: the handle keeps the block up to the decrement. A plain block starts with its
         // prefix, and any layout that fills it leads back to its class.
         unsafe {
-            match self.counts().release() {
-                Some(Last::Owner) => heap::free_small(self.0.cast(), class),
-                Some(Last::WithWeaks) => self.leave_to_weaks(filling(class)),
-                None => {}
+            if !self.counts().release() {
+                return;
+            }
+            if self.counts().has_no_weaks() {
+                heap::free_small(self.0.cast(), class);
+            } else {
+                self.leave_to_weaks(filling(class));
             }
         }
     }

@@ -4,55 +4,48 @@ use std::io::Write;
 
 use crate::sync::atomic::{AtomicU64, Ordering};
 
-const STRONG: u64 = 1;
-const WEAK: u64 = 1 << 32;
+const STRONG: u64 = 1 << 32;
 /// One strong handle and no weak one.
 const UNIQUE: u64 = STRONG;
-/// Past this either count aborts. The top bit of each half is room for racing increments.
+/// Past this either count aborts. Each has as much again as room for racing increments.
 const LIMIT: u32 = i32::MAX as u32;
 /// A tracked object's weak count starts from here, which no other object's can reach.
-const TRACKED: u64 = 3 << 62;
+const TRACKED: u32 = 3 << 30;
 /// So it has less room to count its `Weak`s in.
 const TRACKED_WEAK_LIMIT: u32 = 1 << 29;
 
-/// The strong count in the low half, and the number of weak holds less one in the high half.
+/// `strong * 2^32 - weak`, where `weak` is the number of weak holds less one.
 ///
 /// The strong handles together have one weak hold, which keeps the memory while the value is
-/// dropped. So while the object lives, the high half is the number of `Weak`s.
+/// dropped. So while the object lives, `weak` is the number of `Weak`s.
+///
+/// Subtracting it puts "this is the last strong handle" and "the count has overflowed" in the
+/// processor's flags, which is quicker than having the old value back.
 pub(crate) struct Counts(AtomicU64);
 
-/// What the end of an object's last strong handle leaves its holder with.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Last {
-    /// The value and the memory.
-    Owner,
-    /// The value and one weak hold.
-    WithWeaks,
-}
-
 const fn strong(word: u64) -> u32 {
-    word as u32
+    (word.wrapping_add(STRONG - 1) >> 32) as u32
 }
 
 const fn weak(word: u64) -> u32 {
-    (word >> 32) as u32
+    (word as u32).wrapping_neg()
 }
 
 const fn is_tracked(word: u64) -> bool {
-    cfg!(feature = "collect") && word >= TRACKED
+    cfg!(feature = "collect") && weak(word) >= TRACKED
 }
 
 /// The number of `Weak`s of a live object, without the registry's hold on a tracked one.
 const fn weak_handles(word: u64) -> u32 {
     if is_tracked(word) {
-        weak(word - TRACKED).saturating_sub(1)
+        (weak(word) - TRACKED).saturating_sub(1)
     } else {
         weak(word)
     }
 }
 
 #[cold]
-fn overflow(limit: u32) -> ! {
+extern "C" fn overflow(limit: u32) -> ! {
     // Unwinding would let the caller catch it and go on counting until the count wraps, so even
     // a failure to print is ignored.
     let _ = writeln!(
@@ -97,20 +90,19 @@ impl Counts {
     /// Whether the caller's strong handle is the only handle of either kind.
     #[inline(always)]
     pub(crate) fn is_unique(&self) -> bool {
-        // Acquires from the decrements in `release` and `release_weak`. Both counts come from
+        // Acquires from `release` and `release_weak`. Both counts come from
         // one load, so a handle that changes kind cannot slip between them.
         self.0.load(Ordering::Acquire) == UNIQUE
     }
 
-    /// Adds a strong handle, and returns whether the object is tracked.
+    /// With `Weak`s about, the limit is noticed one retain later.
     #[inline(always)]
-    pub(crate) fn retain(&self) -> bool {
+    pub(crate) fn retain(&self) {
         // Relaxed: the caller's own handle already orders it after the object's creation.
         let old = self.0.fetch_add(STRONG, Ordering::Relaxed);
-        if strong(old) >= LIMIT {
+        if old.wrapping_add(STRONG).cast_signed() < 0 {
             overflow(LIMIT);
         }
-        is_tracked(old)
     }
 
     #[inline(always)]
@@ -119,42 +111,45 @@ impl Counts {
         cfg!(feature = "collect") && is_tracked(self.0.load(Ordering::Acquire))
     }
 
-    /// Gives up a strong handle. After `None` the object may be gone.
+    /// Gives up a strong handle, and returns whether it was the last. If so, the caller has the
+    /// value and the strong handles' weak hold. If not, the object may be gone.
     #[inline(always)]
-    pub(crate) fn release(&self) -> Option<Last> {
+    pub(crate) fn release(&self) -> bool {
         if self.is_unique() {
-            return Some(Last::Owner);
+            return true;
         }
         // Releases this handle's uses to whoever finds itself last or unique.
-        let old = self.0.fetch_sub(STRONG, Ordering::Release);
-        if strong(old) != 1 {
-            return None;
+        if self.0.fetch_sub(STRONG, Ordering::Release) > STRONG {
+            return false;
         }
         // Acquires from the other handles' decrements. A load, as TSan does not see fences.
-        Some(match self.0.load(Ordering::Acquire) {
-            0 => Last::Owner,
-            _ => Last::WithWeaks,
-        })
+        self.0.load(Ordering::Acquire);
+        true
     }
 
-    /// Gives up a strong handle only if it is the last.
+    /// Like [`Counts::release`], but it gives up the handle only if it is the last.
     #[inline]
-    pub(crate) fn release_if_last(&self) -> Option<Last> {
-        if self.is_unique() {
-            return Some(Last::Owner);
-        }
-        let last = |word| (strong(word) == 1).then(|| word - STRONG);
+    pub(crate) fn release_if_last(&self) -> bool {
+        let last = |word| (strong(word) == 1).then(|| word.wrapping_sub(STRONG));
         // Acquires from the decrement in `release`.
-        let result = self
-            .0
-            .try_update(Ordering::Acquire, Ordering::Relaxed, last);
-        result.ok().map(|_| Last::WithWeaks)
+        self.is_unique()
+            || self
+                .0
+                .try_update(Ordering::Acquire, Ordering::Relaxed, last)
+                .is_ok()
+    }
+
+    /// Whether the hold that [`Counts::release`] left the caller with is the only one.
+    #[inline(always)]
+    pub(crate) fn has_no_weaks(&self) -> bool {
+        // Acquires from `release_weak`.
+        weak(self.0.load(Ordering::Acquire)) == 0
     }
 
     #[inline]
     pub(crate) fn retain_weak(&self) {
         // Relaxed: as in `retain`.
-        let old = self.0.fetch_add(WEAK, Ordering::Relaxed);
+        let old = self.0.fetch_sub(1, Ordering::Relaxed);
         if weak(old) >= LIMIT {
             if !is_tracked(old) {
                 overflow(LIMIT);
@@ -167,8 +162,11 @@ impl Counts {
     /// Gives up a weak hold, and returns whether the caller is left with the memory.
     #[inline]
     pub(crate) fn release_weak(&self) -> bool {
-        // Releases this hold's uses to the load below, and to `is_unique`.
-        if weak(self.0.fetch_sub(WEAK, Ordering::Release)) != 0 {
+        // Both loads acquire from the addition, as do `is_unique` and `has_no_weaks`.
+        if self.0.load(Ordering::Acquire) == 0 {
+            return true;
+        }
+        if self.0.fetch_add(1, Ordering::Release) != 0 {
             return false;
         }
         self.0.load(Ordering::Acquire);
@@ -187,7 +185,7 @@ impl Counts {
         let add = |word| match strong(word) {
             0 => None,
             LIMIT.. => overflow(LIMIT),
-            _ => Some(word + STRONG),
+            _ => Some(word.wrapping_add(STRONG)),
         };
         self.0.try_update(ordering, Ordering::Relaxed, add).ok()
     }
@@ -198,7 +196,7 @@ impl Counts {
     /// One strong handle, and the registry's weak hold, which keeps it from ever being unique.
     #[inline]
     pub(crate) fn tracked() -> Self {
-        Self(AtomicU64::new(TRACKED + WEAK + STRONG))
+        Self(AtomicU64::new(STRONG - TRACKED as u64 - 1))
     }
 
     /// Adds a strong handle unless there is none, and returns how many there were.
@@ -212,8 +210,8 @@ impl Counts {
     /// Whether the registry's hold is all that is left.
     #[inline]
     pub(crate) fn is_abandoned(&self) -> bool {
-        // Acquires from the decrement in `release_weak`.
-        self.0.load(Ordering::Acquire) == TRACKED
+        // Acquires from `release_weak`.
+        self.0.load(Ordering::Acquire) == u64::from(TRACKED).wrapping_neg()
     }
 }
 
@@ -240,9 +238,9 @@ mod tests {
             let weak = Retained::downgrade(&object);
             // SAFETY: `object` keeps the block.
             let counts = unsafe { Head::of(Retained::value_ptr(&object)).counts() };
-            counts
-                .0
-                .store(u64::from(LIMIT - 1) * (STRONG + WEAK), Ordering::Relaxed);
+            let near = u64::from(LIMIT - 1);
+            let weaks = if path == "clone" { 0 } else { near };
+            counts.0.store(near * STRONG - weaks, Ordering::Relaxed);
             for _ in 0..2 {
                 match path.as_str() {
                     "clone" => std::mem::forget(object.clone()),

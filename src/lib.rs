@@ -9,6 +9,7 @@ mod announce;
 mod block;
 mod count;
 mod deep_drop;
+mod doorbell;
 mod forward;
 mod future;
 mod heap;

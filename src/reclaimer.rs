@@ -5,15 +5,21 @@ use std::panic::{self, AssertUnwindSafe, Location};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::{self, JoinHandle};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use rtrb::{Consumer, Producer, RingBuffer};
 
+use crate::doorbell::Doorbell;
 use crate::pool::{self, Lane, Panic, WakeOnDrop};
 use crate::{DetachedPool, with_pool};
 
 /// How many of one pool's submissions may be waiting or draining at once.
 const BATCHES: usize = 4;
+/// After some work, the reclaimer looks for more this often, this many times, before it sleeps.
+/// Waking it is a system call, which a thread that submits regularly is thereby spared.
+const NAP: Duration = Duration::from_millis(1);
+const NAPS: u32 = 50;
 
 /// Drains [`DetachedPool`]s on a thread of its own, which sleeps when there is nothing to do.
 ///
@@ -46,6 +52,7 @@ pub struct Reclaimer {
 struct Shared {
     new_lanes: Mutex<Vec<FarEnd>>,
     stopping: AtomicBool,
+    bell: Doorbell,
 }
 
 /// The reclaimer's end of a [`Lane`].
@@ -126,7 +133,10 @@ impl Reclaimer {
             lane.full
                 .push(batch)
                 .expect("a queue has room for all of a lane's batches");
-            self.thread().unpark();
+            // With half of the batches out, the end of a nap is too long to wait for.
+            if self.shared.bell.ring() || lane.empty.slots() <= BATCHES / 2 {
+                self.thread().unpark();
+            }
         });
         pool.lane = Some(lane);
         result.map_err(|_| BehindError)
@@ -190,7 +200,9 @@ impl Drop for Reclaimer {
 fn run(shared: &Shared) -> Result<(), DestructorsPanicked> {
     let mut outcome = Ok(());
     let mut lanes = Vec::new();
+    let mut naps_left = 0;
     loop {
+        shared.bell.answer();
         // Acquires from the store in `stop`.
         let stopping = shared.stopping.load(Ordering::Acquire);
         lanes.append(&mut shared.new_lanes.lock());
@@ -212,9 +224,13 @@ fn run(shared: &Shared) -> Result<(), DestructorsPanicked> {
         });
         // A destructor may have used up a wake-up, so only a pass that ran none may sleep.
         match (worked, stopping) {
-            (true, _) => {}
+            (true, _) => naps_left = NAPS,
             (false, true) => return outcome,
-            (false, false) => thread::park(),
+            (false, false) if naps_left > 0 => {
+                naps_left -= 1;
+                thread::park_timeout(NAP);
+            }
+            (false, false) => shared.bell.sleep_unless_rung(thread::park),
         }
     }
 }

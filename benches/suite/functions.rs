@@ -52,8 +52,8 @@ macro_rules! side {
                 "from 64 KiB of bytes", OTHER, { let bytes = vec![1_u8; 1 << 16]; } Arc::<[u8]>::from(&bytes[..]);
                 "new, as dyn", ALLOCATES, {} unsize(Arc::new(record()));
                 "new, as dyn, downcast", ALLOCATES, {} black_box(unsize(Arc::new(record()))).downcast::<Record>();
-                "new, try_unwrap", ALLOCATES, {} Arc::try_unwrap(black_box(Arc::new(record())));
-                "new, into_inner", ALLOCATES, {} Arc::into_inner(black_box(Arc::new(record())));
+                "new, try_unwrap", ALLOCATES, {} Arc::try_unwrap(black_box(Arc::new(record()))).map(|value| value[0]);
+                "new, into_inner", ALLOCATES, {} Arc::into_inner(black_box(Arc::new(record()))).map(|value| value[0]);
                 "new, outlived by a Weak", ALLOCATES, {} Arc::downgrade(&black_box(Arc::new(record())));
                 "make_mut, shared", ALLOCATES, { let object = Arc::new(record()); } Arc::make_mut(&mut object.clone())[0];
                 "make_mut, with a Weak", ALLOCATES, { let mut object = Arc::new(record()); }

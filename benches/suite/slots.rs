@@ -40,22 +40,43 @@ fn reads(
 ) {
     #[inline(always)]
     fn each(fields: &[Fields], repeats: usize, read: impl Fn(&Fields) -> u64) {
-        (0..repeats).for_each(|_| fields.iter().for_each(|field| _ = black_box(read(field))));
+        for _ in 0..repeats {
+            for field in fields {
+                black_box(read(field));
+            }
+        }
     }
     let ours = on_threads(threads, || {
-        AutoreleasePool::scope(|pool| each(fields, repeats, |field| field.slot.get(pool)[0]));
+        AutoreleasePool::scope(|pool| {
+            each(
+                fields,
+                repeats,
+                #[inline(always)]
+                |field| field.slot.get(pool)[0],
+            )
+        });
     });
     let mut peers = vec![
         (
             "arc-swap",
             on_threads(threads, || {
-                each(fields, repeats, |field| field.swap.load()[0])
+                each(
+                    fields,
+                    repeats,
+                    #[inline(always)]
+                    |field| field.swap.load()[0],
+                )
             }),
         ),
         (
             "RwLock",
             on_threads(threads, || {
-                each(fields, repeats, |field| field.lock.read()[0])
+                each(
+                    fields,
+                    repeats,
+                    #[inline(always)]
+                    |field| field.lock.read()[0],
+                )
             }),
         ),
     ];

@@ -98,6 +98,8 @@ pub(super) unsafe fn free(block: NonNull<u8>, class: Class) {
 pub(crate) unsafe fn free_inline(block: NonNull<u8>, class: Class) {
     // SAFETY: the duties are the same.
     unsafe {
+        // Structures tend to die in the order they were made, and so in the order of addresses.
+        os::prefetch(block.as_ptr().wrapping_add(1024));
         if !try_free(block, class) {
             start_or_end_batch(block);
         }

@@ -1,4 +1,4 @@
-//! What the heap tells the kernel and AddressSanitizer about memory that it owns.
+//! What the heap tells the kernel, the processor and AddressSanitizer about memory that it owns.
 
 use std::ptr::NonNull;
 
@@ -50,6 +50,21 @@ pub(super) fn set_usable(start: NonNull<u8>, len: usize, usable: bool) {
         }
         _ => {
             let _ = (start, len, usable);
+        }
+    }
+}
+
+/// Asks the processor to load an address's cache line. Any address will do.
+#[inline(always)]
+pub(super) fn prefetch(address: *const u8) {
+    cfg_select! {
+        all(target_arch = "x86_64", target_feature = "sse") => {
+            use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+            // SAFETY: the target has SSE, and a prefetch accesses nothing.
+            unsafe { _mm_prefetch::<_MM_HINT_T0>(address.cast()) };
+        }
+        _ => {
+            let _ = address;
         }
     }
 }

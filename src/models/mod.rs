@@ -7,6 +7,8 @@
 mod collect;
 #[cfg(not(feature = "slab"))]
 mod counts;
+#[cfg(not(feature = "slab"))]
+mod doorbell;
 #[cfg(feature = "slab")]
 mod heap;
 #[cfg(not(feature = "slab"))]

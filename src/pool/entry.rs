@@ -201,13 +201,14 @@ impl Entry {
         })
     }
 
-    /// Sends the release if that takes no call, and returns whether it did.
+    /// Sends the release if that takes no call, and returns whether it did. It calls
+    /// `withdrawing` first if the entry is an announcement.
     ///
     /// # Safety
     ///
     /// Nothing borrows through the entry. If this returns true, the entry is not used again.
     #[inline(always)]
-    pub(super) unsafe fn try_release(&self) -> bool {
+    pub(super) unsafe fn try_release(&self, withdrawing: impl FnOnce()) -> bool {
         // SAFETY: the tag says what the words are. A plain entry has one count to give up.
         unsafe {
             if let Some((head, class)) = self.plain() {
@@ -215,6 +216,7 @@ impl Entry {
             }
             std::hint::cold_path();
             self.kind.addr() & ANNOUNCED != 0 && {
+                withdrawing();
                 let place = &*self.words.0.assume_init().cast::<Place>();
                 place
                     .withdraw_unless_paid(Head::from_ptr(self.words.1.assume_init()))

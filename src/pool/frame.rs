@@ -44,6 +44,8 @@ pub(crate) struct Frame {
     untidy: Cell<bool>,
     /// The objects that were read from slots by counting, so that none is added twice.
     counted: RefCell<FxHashSet<usize>>,
+    /// The object of the newest announcement, until the frame starts to drain.
+    last_read: Cell<Option<Head>>,
     /// Whether new reads must count even where they could announce.
     counts_reads: Cell<bool>,
     /// How many entries it promises to take without allocating.
@@ -79,6 +81,7 @@ impl Frame {
             warned: Cell::new(false),
             untidy: Cell::new(true),
             counted: RefCell::new(FxHashSet::with_hasher(FxBuildHasher)),
+            last_read: Cell::new(None),
             counts_reads: Cell::new(false),
             reserved: 0,
             high_water: HighWater::new(),
@@ -184,6 +187,11 @@ impl Frame {
             _ => RESERVED_READS.saturating_sub(self.counted.borrow().len()),
         };
         self.len() + kept_for_reads < self.limit.get()
+    }
+
+    #[inline(always)]
+    pub(crate) fn last_read(&self) -> &Cell<Option<Head>> {
+        &self.last_read
     }
 
     #[inline(always)]
@@ -347,7 +355,7 @@ impl Frame {
             // SAFETY: nothing borrows through the entries, and each one released is cut off.
             unsafe {
                 while let [earlier @ .., last] = rest
-                    && last.try_release()
+                    && last.try_release(|| self.last_read.set(None))
                 {
                     rest = earlier;
                 }
@@ -381,6 +389,7 @@ impl Frame {
     /// As for [`Frame::drain`].
     #[inline(always)]
     pub(crate) unsafe fn drain_reporting(&self, mut report: impl FnMut(Panic)) {
+        self.last_read.set(None);
         let release_all = || {
             while let Some(entry) = self.with_entries(Vec::pop) {
                 if entry.is_vacancy() {

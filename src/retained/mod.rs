@@ -20,7 +20,7 @@ pub use unique::CopyOnWrite;
 pub use weak::Weak;
 
 use crate::block::Head;
-use crate::count::{Counts, Last};
+use crate::count::Counts;
 use crate::deep_drop;
 use crate::heap::Class;
 use crate::object::Object;
@@ -165,16 +165,16 @@ impl<T: ?Sized> Retained<T> {
 
     /// # Safety
     ///
-    /// The caller was told `last` about this object.
+    /// The caller has given up the object's last strong handle.
     #[inline(never)]
-    unsafe fn destroy(value: NonNull<T>, last: Last) {
+    unsafe fn destroy(value: NonNull<T>) {
         /// Lets go of the memory if the value's destructor panics.
-        struct OnUnwind(Head, Layout, Last);
+        struct OnUnwind(Head, Layout);
         impl Drop for OnUnwind {
-            #[cold]
+            #[inline(always)]
             fn drop(&mut self) {
                 // SAFETY: as for the call that the panic skipped.
-                unsafe { self.0.vacate(self.1, self.2, false) };
+                unsafe { self.0.vacate_after_panic(self.1) };
             }
         }
         deep_drop::with_room(
@@ -183,10 +183,10 @@ impl<T: ?Sized> Retained<T> {
                 // SAFETY: being last, the caller owns the value, which is live until dropped here.
                 unsafe {
                     let (head, layout) = Self::block_of(value);
-                    let on_unwind = OnUnwind(head, layout, last);
+                    let on_unwind = OnUnwind(head, layout);
                     value.drop_in_place();
                     mem::forget(on_unwind);
-                    head.vacate(layout, last, true);
+                    head.vacate(layout, true);
                 }
             },
         );
@@ -205,16 +205,16 @@ impl<T: ?Sized> Retained<T> {
 impl<T: ?Sized> Drop for Retained<T> {
     #[inline(always)]
     fn drop(&mut self) {
-        let Some(last) = Self::counts(self).release() else {
+        if !Self::counts(self).release() {
             return;
-        };
+        }
         // SAFETY: this was the last strong handle.
         unsafe {
             if mem::needs_drop::<T>() {
-                Self::destroy(self.value, last);
+                Self::destroy(self.value);
             } else {
                 let (head, layout) = Self::block_of(self.value);
-                head.vacate(layout, last, false);
+                head.vacate(layout, false);
             }
         }
     }

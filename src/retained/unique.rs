@@ -5,7 +5,6 @@ use std::mem::{self, ManuallyDrop};
 use std::path::Path;
 
 use super::Retained;
-use crate::count::Last;
 
 /// A value that [`Retained::make_mut`] can copy into a new object: anything `Clone`, slices of
 /// such, `str`, `CStr`, `OsStr` and `Path`.
@@ -47,11 +46,11 @@ impl<T> Retained<T> {
     /// Gives the handle back if there are others.
     #[inline]
     pub fn try_unwrap(this: Self) -> Result<T, Self> {
-        match Self::counts(&this).release_if_last() {
-            // SAFETY: the handle's count was the last, and is spent.
-            Some(last) => Ok(unsafe { Self::take(ManuallyDrop::new(this), last) }),
-            None => Err(this),
+        if !Self::counts(&this).release_if_last() {
+            return Err(this);
         }
+        // SAFETY: the handle's count was the last, and is spent.
+        Ok(unsafe { Self::take(ManuallyDrop::new(this)) })
     }
 
     /// Releases the handle, and returns the value if it was the last. When every handle ends
@@ -59,9 +58,11 @@ impl<T> Retained<T> {
     #[inline]
     pub fn into_inner(this: Self) -> Option<T> {
         let this = ManuallyDrop::new(this);
-        let last = Self::counts(&this).release()?;
+        if !Self::counts(&this).release() {
+            return None;
+        }
         // SAFETY: the handle's count was the last, and is spent.
-        Some(unsafe { Self::take(this, last) })
+        Some(unsafe { Self::take(this) })
     }
 
     /// Takes the value out if this is the only strong handle, and clones it if not.
@@ -75,13 +76,13 @@ impl<T> Retained<T> {
 
     /// # Safety
     ///
-    /// The caller was told `last` when it gave up the handle's count.
+    /// The caller has given up the handle's count, which was the last.
     #[inline(always)]
-    unsafe fn take(this: ManuallyDrop<Self>, last: Last) -> T {
+    unsafe fn take(this: ManuallyDrop<Self>) -> T {
         // SAFETY: being last, the caller owns the value, and it is read before the memory goes.
         unsafe {
             let ((head, layout), value) = (Self::block_of(this.value), this.value.read());
-            head.vacate(layout, last, false);
+            head.vacate(layout, false);
             value
         }
     }
@@ -129,13 +130,13 @@ impl<T: ?Sized> Retained<T> {
     where
         T: CopyOnWrite,
     {
-        if let Some(last) = Self::counts(this).release_if_last() {
+        if Self::counts(this).release_if_last() {
             // SAFETY: being last, this thread owns the value. It moves, and the spent handle is
             // forgotten. Nothing between can unwind: a block of this layout was made before.
             unsafe {
                 let (head, layout) = Self::block_of(this.value);
                 mem::forget(mem::replace(this, Self::move_from(this.value)));
-                head.vacate(layout, last, false);
+                head.vacate(layout, false);
             }
         } else {
             let copy = T::to_retained(this);

@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 use std::ptr::{self, NonNull};
 
 use super::stored::Stored;
-use crate::announce::{self, Bucket, Hold, Place, Source};
+use crate::announce::{self, Bucket, Place, Source};
 use crate::block::Head;
 use crate::pool::{Entry, Frame};
 use crate::probe::Note;
@@ -25,9 +25,8 @@ pub trait Sealed<T: ?Sized> {
 #[derive(Clone, Copy)]
 pub struct Destination<'pool> {
     frame: &'pool Frame,
-    /// Only a frame that stays at one address on one thread announces.
-    announces: bool,
-    hold: Option<&'pool Hold>,
+    /// Only a frame that stays at one address on one thread announces, so not this one.
+    detached: Option<&'pool DetachedPool>,
 }
 
 impl<T: ?Sized> Sealed<T> for AutoreleasePool {
@@ -35,8 +34,7 @@ impl<T: ?Sized> Sealed<T> for AutoreleasePool {
     fn destination(&self) -> Destination<'_> {
         Destination {
             frame: self.frame(),
-            announces: true,
-            hold: None,
+            detached: None,
         }
     }
 }
@@ -46,8 +44,7 @@ impl<T: ?Sized + Send + Sync> Sealed<T> for DetachedPool {
     fn destination(&self) -> Destination<'_> {
         Destination {
             frame: self.frame(),
-            announces: false,
-            hold: self.hold(),
+            detached: Some(self),
         }
     }
 }
@@ -149,8 +146,11 @@ impl Destination<'_> {
     #[inline(always)]
     #[cfg_attr(feature = "diagnostics", track_caller)]
     unsafe fn read_by_announcing<T: ?Sized>(self, source: &Source, seen: Head) -> Option<Head> {
-        if !self.announces {
+        if self.detached.is_some() {
             return None;
+        }
+        if self.frame.last_read().get() == Some(seen) {
+            return Some(seen);
         }
         let bucket = announce::bucket(seen)?;
         if bucket.has(seen, self.owner()) {
@@ -165,6 +165,7 @@ impl Destination<'_> {
             let announcement = Announcement::<T>::new(source, bucket, seen)?;
             let object = announcement.object;
             announcement.place.assign_to(self.owner());
+            self.frame.last_read().set(Some(object));
             self.frame.push(
                 Entry::of_announcement(announcement)
                     .lent()
@@ -180,7 +181,7 @@ impl Destination<'_> {
     #[inline(never)]
     #[cfg_attr(feature = "diagnostics", track_caller)]
     unsafe fn read_slowly<T: ?Sized>(self, source: &Source) -> Option<Head> {
-        if self.announces {
+        if self.detached.is_none() {
             announce::join();
         }
         let seen = announce::peek(source)?;
@@ -189,7 +190,7 @@ impl Destination<'_> {
         }
         // This may run the logger, so it comes before anything is announced.
         self.frame.make_room();
-        if self.announces {
+        if self.detached.is_none() {
             let seen = announce::peek(source)?;
             // SAFETY: the caller's duty.
             if let Some(object) = unsafe { self.read_by_announcing::<T>(source, seen) } {
@@ -200,7 +201,7 @@ impl Destination<'_> {
                 self.frame.count_reads();
             }
         }
-        let object = match self.hold {
+        let object = match self.detached.and_then(DetachedPool::hold) {
             Some(hold) => hold.load(source),
             None => announce::load(source),
         }?;
