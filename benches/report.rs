@@ -51,6 +51,7 @@ impl Row {
 fn duration(nanoseconds: f64) -> String {
     match nanoseconds {
         1e6.. => format!("{:.1} ms", nanoseconds / 1e6),
+        1e4.. => format!("{:.0} µs", nanoseconds / 1e3),
         100.0.. => format!("{nanoseconds:.0}"),
         _ => format!("{nanoseconds:.1}"),
     }

@@ -60,7 +60,7 @@ pub(crate) struct Reader {
     /// Empty in a reader that only ever counts.
     buckets: Box<[Bucket]>,
     /// Varies the hash, so that one object's buckets are not all in one set of the writer's cache.
-    salt: u64,
+    salt: usize,
     held: AtomicBool,
     next: AtomicPtr<Reader>,
 }
@@ -227,7 +227,7 @@ impl Hold {
             unused.split_off_first_mut().expect("it is not empty")
         };
         reader.buckets = (0..buckets).map(|_| Bucket::default()).collect();
-        reader.salt = ptr::from_mut(reader).addr() as u64;
+        reader.salt = ptr::from_mut(reader).addr() / 2;
         reader.held = AtomicBool::new(true);
         let reader = &*reader;
         // `SeqCst`, so that a writer that misses the reader is seen by its first announcement.
@@ -269,11 +269,11 @@ impl Drop for Hold {
 impl Reader {
     #[inline(always)]
     fn bucket(&self, object: Head) -> Option<&Bucket> {
-        // Fibonacci hashing spreads the evenly spaced blocks of a page without collisions.
-        let key = (object.as_ptr().addr() as u64).wrapping_add(self.salt);
-        let hash = key.wrapping_mul(0x9E37_79B9_7F4A_7C15 >> 3);
+        // Neighbouring objects get neighbouring buckets, which the processor fetches ahead.
+        // Folding in the higher bits spreads objects that are far apart.
+        let key = object.as_ptr().addr().wrapping_add(self.salt) / size_of::<Bucket>();
         self.buckets
-            .get(hash.unbounded_shr(u64::BITS - BUCKET_BITS) as usize)
+            .get((key ^ (key >> BUCKET_BITS)) & ((1 << BUCKET_BITS) - 1))
     }
 
     #[inline(always)]

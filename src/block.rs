@@ -240,6 +240,7 @@ impl Head {
             if self.counts().has_no_weaks() {
                 self.free(Shape::of(value), outlined);
             } else {
+                std::hint::cold_path();
                 self.leave_to_weaks(value);
             }
         }
@@ -260,7 +261,6 @@ impl Head {
     /// # Safety
     ///
     /// As for [`Head::vacate`].
-    #[cold]
     #[inline(never)]
     #[expect(
         improper_ctypes_definitions,

@@ -162,10 +162,7 @@ impl Counts {
     /// Gives up a weak hold, and returns whether the caller is left with the memory.
     #[inline]
     pub(crate) fn release_weak(&self) -> bool {
-        // Both loads acquire from the addition, as do `is_unique` and `has_no_weaks`.
-        if self.0.load(Ordering::Acquire) == 0 {
-            return true;
-        }
+        // Releases this hold's uses to the load below, `is_unique` and `has_no_weaks`.
         if self.0.fetch_add(1, Ordering::Release) != 0 {
             return false;
         }
@@ -182,10 +179,12 @@ impl Counts {
 
     #[inline(always)]
     fn add_if_alive(&self, ordering: Ordering) -> Option<u64> {
-        let add = |word| match strong(word) {
-            0 => None,
-            LIMIT.. => overflow(LIMIT),
-            _ => Some(word.wrapping_add(STRONG)),
+        let add = |word: u64| {
+            if word.wrapping_sub(1) < u64::from(LIMIT - 1) * STRONG {
+                return Some(word + STRONG);
+            }
+            std::hint::cold_path();
+            (strong(word) != 0).then(|| overflow(LIMIT))
         };
         self.0.try_update(ordering, Ordering::Relaxed, add).ok()
     }

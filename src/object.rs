@@ -5,6 +5,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use crate::block::Head;
+use crate::deep_drop::HasRoom;
 use crate::heap::Class;
 use crate::pool::{Autoreleased, NoPoolError};
 
@@ -75,6 +76,13 @@ pub unsafe trait Object: Deref + Sized {
         Self: 'static,
     {
         Autoreleased::try_new(self)
+    }
+
+    /// Drops the handle for a drain, which has already found room on the stack.
+    #[doc(hidden)]
+    #[inline(always)]
+    fn __drop_in_drain(this: Self, _: HasRoom) {
+        drop(this);
     }
 
     /// For the crate's own objects: the block, and its class if a release needs nothing more.

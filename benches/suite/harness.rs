@@ -12,6 +12,8 @@ use criterion::{Criterion, SamplingMode};
 /// Each side is timed this many times, in turns, and its best round counts. On a shared machine a
 /// neighbour can halve the speed for seconds.
 const ROUNDS: usize = 7;
+/// A slow row gets fewer rounds.
+const ROW_TIME: Duration = Duration::from_secs(4);
 const SAMPLES: usize = 10;
 
 /// Runs a workload that many times, and returns how long that took.
@@ -105,7 +107,8 @@ impl Suite {
             .criterion
             .benchmark_group(format!("{}: {work}", self.section));
         group.sampling_mode(SamplingMode::Flat);
-        for round in 1..=ROUNDS {
+        let start = Instant::now();
+        for round in (1..=ROUNDS).take_while(|&round| round == 1 || start.elapsed() < ROW_TIME) {
             for (name, timer, medians) in &mut sides {
                 let mut runs = Vec::new();
                 group.bench_function(format!("{name} {round}"), |bencher| {

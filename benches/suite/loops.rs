@@ -14,25 +14,38 @@ use super::harness::{Suite, Timer, beside, repeat, time};
 use super::pointers::Record;
 
 const OBJECTS: usize = 1_000;
+const MANY: usize = 1_000_000;
 
 fn wrappers(suite: &mut Suite) {
-    let bare = || [("with_pool", repeat(|| with_pool(|| black_box(1))))];
     let each = Box::new(|times| {
         time(1, || {
             (0..times).for_each_pooled(1, |_, item| _ = black_box(item))
         })
     });
-    suite.row("for_each_pooled, an item", 1, None, each, bare());
-    let poll = Box::new(|times| {
-        let mut future = pin!(poll_fn(|_| black_box(Poll::<()>::Pending)).pooled());
-        time(times, || {
-            future
-                .as_mut()
-                .poll(&mut Context::from_waker(Waker::noop()))
-                .is_ready()
-        })
+    suite.row(
+        "for_each_pooled, an item",
+        1,
+        None,
+        each,
+        [("with_pool", repeat(|| with_pool(|| _ = black_box(1))))],
+    );
+    let pending = || poll_fn(|_| black_box(Poll::<()>::Pending));
+    let context = || Context::from_waker(Waker::noop());
+    let wrapped = Box::new(|times| {
+        let mut future = pin!(pending().pooled());
+        time(times, || future.as_mut().poll(&mut context()))
     });
-    suite.row("pooled future, a poll", 1, None, poll, bare());
+    let by_hand: Timer<'_> = Box::new(|times| {
+        let mut future = pin!(pending());
+        time(times, || with_pool(|| future.as_mut().poll(&mut context())))
+    });
+    suite.row(
+        "pooled future, a poll",
+        1,
+        None,
+        wrapped,
+        [("with_pool", by_hand)],
+    );
 }
 
 /// Times only `hand_off`, of what `make` returns. Between blocks the hot thread waits, as an
@@ -65,23 +78,43 @@ fn blocks<T>(
 
 type Marked = (Record, Option<Arc<()>>);
 
-fn marked<P>(marker: Arc<()>, wrap: impl FnMut(Marked) -> P) -> Vec<P> {
+/// A real-time thread's objects are made `elsewhere`. If not, they are still in its cache.
+fn marked<P: Send>(
+    elsewhere: bool,
+    marker: Arc<()>,
+    wrap: impl FnMut(Marked) -> P + Send,
+) -> Vec<P> {
     let ends = |index| (index == 0 || index == OBJECTS - 1).then(|| Arc::clone(&marker));
-    (0..OBJECTS)
-        .map(|index| ([1; 3], ends(index)))
-        .map(wrap)
-        .collect()
+    let make = || {
+        (0..OBJECTS)
+            .map(|index| ([1; 3], ends(index)))
+            .map(wrap)
+            .collect()
+    };
+    if !elsewhere {
+        return make();
+    }
+    std::thread::scope(|threads| {
+        let maker = threads.spawn(make);
+        // Spinning keeps the maker off this core.
+        while !maker.is_finished() {}
+        maker.join().unwrap()
+    })
 }
 
 fn reclaimer(suite: &mut Suite) {
     let reclaimer = &Reclaimer::spawn().unwrap();
     let submit = |entries: usize| -> Timer<'_> {
         let pool = std::cell::RefCell::new(reclaimer.pool(entries));
+        let mut rest = reclaimer.pool(MANY - entries);
         Box::new(move |times| {
             let fill = |marker| {
                 let pool = pool.borrow();
                 pool.add(marker);
                 (1..entries).for_each(|seed| _ = pool.alloc(seed));
+                // Both sides make as many objects, so that both submit with cold caches.
+                (entries..MANY).for_each(|seed| _ = rest.alloc(seed));
+                rest.clear();
             };
             let run = times.min(3);
             blocks(run, fill, |()| {
@@ -94,16 +127,20 @@ fn reclaimer(suite: &mut Suite) {
         "submit a million entries",
         1,
         None,
-        submit(1_000_000),
+        submit(MANY),
         [("ten entries", submit(10))],
     );
+    hand_off(suite, reclaimer, true);
+    hand_off(suite, reclaimer, false);
+}
 
+fn hand_off(suite: &mut Suite, reclaimer: &Reclaimer, elsewhere: bool) {
     let ours = || -> Timer<'_> {
         let mut pool = reclaimer.pool(OBJECTS);
         Box::new(move |times| {
             blocks(
                 times,
-                |marker| marked(marker, Retained::new),
+                |marker| marked(elsewhere, marker, Retained::new),
                 |objects| {
                     objects
                         .into_iter()
@@ -113,7 +150,7 @@ fn reclaimer(suite: &mut Suite) {
             )
         })
     };
-    let basedrop = Box::new(|times| {
+    let basedrop: Timer<'_> = Box::new(move |times| {
         let collector = parking_lot::Mutex::new(basedrop::Collector::new());
         let handle = collector.lock().handle();
         // It has no way to wake its collector, so that polls.
@@ -121,15 +158,19 @@ fn reclaimer(suite: &mut Suite) {
             collector.lock().collect();
             std::thread::sleep(Duration::from_micros(200));
         };
-        let own = |marker| marked(marker, |value| basedrop::Owned::new(&handle, value));
+        let own = |marker| {
+            marked(elsewhere, marker, |value| {
+                basedrop::Owned::new(&handle, value)
+            })
+        };
         beside(1, collect, || blocks(times, own, drop))
     });
-    let channel = Box::new(|times| {
+    let channel: Timer<'_> = Box::new(move |times| {
         let (send, receive) = mpsc::sync_channel(OBJECTS);
         std::thread::spawn(move || receive.into_iter().for_each(drop));
         blocks(
             times,
-            |marker| marked(marker, Arc::new),
+            |marker| marked(elsewhere, marker, Arc::new),
             |objects| {
                 objects
                     .into_iter()
@@ -137,20 +178,15 @@ fn reclaimer(suite: &mut Suite) {
             },
         )
     });
-    suite.row(
-        "hand off 1000 objects, against basedrop",
-        OBJECTS,
-        Some(2.0),
-        ours(),
-        [("basedrop", basedrop as Timer<'_>)],
-    );
-    suite.row(
-        "hand off 1000 objects, against a channel",
-        OBJECTS,
-        Some(2.0),
-        ours(),
-        [("channel", channel as Timer<'_>)],
-    );
+    let origin = if elsewhere {
+        "another thread's"
+    } else {
+        "its own"
+    };
+    for (name, peer) in [("basedrop", basedrop), ("a channel", channel)] {
+        let work = format!("hand off {OBJECTS} of {origin} objects, against {name}");
+        suite.row(&work, OBJECTS, Some(2.0), ours(), [(name, peer)]);
+    }
 }
 
 const HEADERS: [&str; 5] = [

@@ -29,68 +29,46 @@ impl Fields {
     }
 }
 
-/// Reads each of `fields`, `repeats` times over, in one pool.
-fn reads(
+/// Reads each of `fields` in one pool.
+fn reads<'a>(
     suite: &mut Suite,
     work: &str,
     target: f64,
     threads: usize,
-    fields: &[Fields],
-    repeats: usize,
+    fields: impl ExactSizeIterator<Item = &'a Fields> + Clone + Sync,
 ) {
-    #[inline(always)]
-    fn each(fields: &[Fields], repeats: usize, read: impl Fn(&Fields) -> u64) {
-        for _ in 0..repeats {
-            for field in fields {
-                black_box(read(field));
+    macro_rules! each {
+        ($field:ident => $read:expr) => {
+            for $field in fields.clone() {
+                black_box($read[0]);
             }
-        }
+        };
     }
     let ours = on_threads(threads, || {
-        AutoreleasePool::scope(|pool| {
-            each(
-                fields,
-                repeats,
-                #[inline(always)]
-                |field| field.slot.get(pool)[0],
-            )
-        });
+        AutoreleasePool::scope(|pool| each!(field => field.slot.get(pool)))
     });
     let mut peers = vec![
         (
             "arc-swap",
-            on_threads(threads, || {
-                each(
-                    fields,
-                    repeats,
-                    #[inline(always)]
-                    |field| field.swap.load()[0],
-                )
-            }),
+            on_threads(threads, || each!(field => field.swap.load())),
         ),
         (
             "RwLock",
-            on_threads(threads, || {
-                each(
-                    fields,
-                    repeats,
-                    #[inline(always)]
-                    |field| field.lock.read()[0],
-                )
-            }),
+            on_threads(threads, || each!(field => field.lock.read())),
         ),
     ];
-    if let [field] = fields {
+    let first = fields.clone().next().unwrap();
+    if fields.clone().all(|field| std::ptr::eq(field, first)) {
         // A cache belongs to one thread and one field, and shares nothing while nobody writes.
-        let mut cache = Cache::new(&field.swap);
+        let (mut cache, count) = (Cache::new(&first.swap), fields.len());
         peers.push((
             "its Cache",
-            repeat(move || (0..repeats).for_each(|_| _ = black_box(cache.load()[0]))),
+            repeat(move || (0..count).for_each(|_| _ = black_box(cache.load()[0]))),
         ));
     }
     suite.row(
         &format!("{work}, {threads} thread(s)"),
-        fields.len() * repeats,
+        fields.len(),
         Some(target),
         ours,
         peers,
@@ -137,18 +115,16 @@ pub fn compare(suite: &mut Suite) {
             "open a pool, read once, drain",
             1.0,
             threads,
-            &fields[..1],
-            1,
+            std::iter::once(field),
         );
         reads(
             suite,
             "16 reads in one pool",
             3.0,
             threads,
-            &fields[..1],
-            16,
+            std::iter::repeat_n(field, 16),
         );
-        reads(suite, "1000 slots in one pool", 1.0, threads, &fields, 1);
+        reads(suite, "1000 slots in one pool", 1.0, threads, fields.iter());
         let peers = [
             ("arc-swap", on_threads(threads, || field.swap.load_full())),
             ("RwLock", on_threads(threads, || field.lock.read().clone())),

@@ -48,6 +48,11 @@ local! {
     static OUTERMOST: Cell<usize> = Cell::new(0);
 }
 
+/// Says that the caller is inside [`with_room`]. It is `pub` because a hidden method of `Object`
+/// takes it; users can neither name nor make one.
+#[derive(Debug)]
+pub struct HasRoom(pub(crate) ());
+
 /// Runs `work`, which runs destructors, where there is stack for it.
 #[inline(always)]
 pub(crate) fn with_room(work: impl FnOnce()) {

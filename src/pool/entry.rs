@@ -1,10 +1,11 @@
 //! One deferred release, with its type erased.
 
-use std::mem::{self, MaybeUninit};
+use std::mem::{self, ManuallyDrop, MaybeUninit};
 use std::ptr::{self, NonNull};
 
 use crate::announce::Place;
 use crate::block::Head;
+use crate::deep_drop::HasRoom;
 use crate::heap::Class;
 use crate::object::Object;
 use crate::probe::{Note, Origin};
@@ -43,6 +44,17 @@ pub(crate) struct Entry {
     pub(super) note: Note,
 }
 
+/// A handle that only a drain drops.
+struct InDrain<O: Object>(ManuallyDrop<O>);
+
+impl<O: Object> Drop for InDrain<O> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        // SAFETY: the field is not used again.
+        O::__drop_in_drain(unsafe { ManuallyDrop::take(&mut self.0) }, HasRoom(()));
+    }
+}
+
 /// Whether a `V` can be stored in the bytes of a `Room`.
 pub(super) const fn fits<V, Room>() -> bool {
     size_of::<V>() <= size_of::<Room>() && align_of::<V>() <= align_of::<Room>()
@@ -64,7 +76,7 @@ impl Entry {
     pub(crate) unsafe fn of_object<O: Object>(object: O) -> Self {
         let Some((head, Some(class))) = O::__block(&object) else {
             // SAFETY: the caller's duty.
-            return unsafe { Self::of_value(object) };
+            return unsafe { Self::of_value(InDrain(ManuallyDrop::new(object))) };
         };
         mem::forget(object);
         Self {

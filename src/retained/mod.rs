@@ -21,7 +21,7 @@ pub use weak::Weak;
 
 use crate::block::Head;
 use crate::count::Counts;
-use crate::deep_drop;
+use crate::deep_drop::{self, HasRoom};
 use crate::heap::Class;
 use crate::object::Object;
 use crate::probe::{Origin, Record};
@@ -168,6 +168,18 @@ impl<T: ?Sized> Retained<T> {
     /// The caller has given up the object's last strong handle.
     #[inline(never)]
     unsafe fn destroy(value: NonNull<T>) {
+        deep_drop::with_room(
+            #[inline(always)]
+            // SAFETY: the duties are the same.
+            move || unsafe { Self::destroy_here(value) },
+        );
+    }
+
+    /// # Safety
+    ///
+    /// As for [`Retained::destroy`].
+    #[inline(always)]
+    unsafe fn destroy_here(value: NonNull<T>) {
         /// Lets go of the memory if the value's destructor panics.
         struct OnUnwind(Head, Layout);
         impl Drop for OnUnwind {
@@ -177,19 +189,14 @@ impl<T: ?Sized> Retained<T> {
                 unsafe { self.0.vacate_after_panic(self.1) };
             }
         }
-        deep_drop::with_room(
-            #[inline(always)]
-            move || {
-                // SAFETY: being last, the caller owns the value, which is live until dropped here.
-                unsafe {
-                    let (head, layout) = Self::block_of(value);
-                    let on_unwind = OnUnwind(head, layout);
-                    value.drop_in_place();
-                    mem::forget(on_unwind);
-                    head.vacate(layout, true);
-                }
-            },
-        );
+        // SAFETY: being last, the caller owns the value, which is live until dropped here.
+        unsafe {
+            let (head, layout) = Self::block_of(value);
+            let on_unwind = OnUnwind(head, layout);
+            value.drop_in_place();
+            mem::forget(on_unwind);
+            head.vacate(layout, true);
+        }
     }
 
     /// # Safety
@@ -253,6 +260,15 @@ unsafe impl<T: ?Sized> Object for Retained<T> {
     #[cfg_attr(feature = "diagnostics", track_caller)]
     fn release(this: Self) {
         Self::release(this);
+    }
+
+    #[inline(always)]
+    fn __drop_in_drain(this: Self, _: HasRoom) {
+        let this = ManuallyDrop::new(this);
+        if Self::counts(&this).release() {
+            // SAFETY: this was the last strong handle.
+            unsafe { Self::destroy_here(this.value) };
+        }
     }
 
     #[inline(always)]
