@@ -200,10 +200,9 @@ impl Counts {
 
     /// Adds a strong handle unless there is none, and returns how many there were.
     #[inline]
-    pub(crate) fn hold(&self) -> Option<usize> {
+    pub(crate) fn hold(&self) -> u32 {
         // Acquires from the decrements in `release`, and releases the watch to `is_tracked`.
-        self.add_if_alive(Ordering::AcqRel)
-            .map(|old| strong(old) as usize)
+        self.add_if_alive(Ordering::AcqRel).map_or(0, strong)
     }
 
     /// Whether the registry's hold is all that is left.

@@ -1,4 +1,18 @@
-#![doc = include_str!("../README.md")]
+//! Objective-C's retain, release and autorelease, in safe Rust.
+//!
+//! [`Retained`] is a counted pointer like `Arc`, but quicker to make and drop. Pools, opened by
+//! [`with_pool`] or [`AutoreleasePool::new`], release many objects at one point of your choosing,
+//! and any object can be retained to outlive its pool. Start with the [guide].
+//!
+//! ```
+//! use autorelease::AutoreleasePool;
+//!
+//! let best = AutoreleasePool::scope(|pool| {
+//!     let names = (1..=3).map(|n| pool.alloc_fmt(format_args!("draft {n}")));
+//!     names.max().unwrap().retain()
+//! });
+//! assert_eq!(&*best, "draft 3");
+//! ```
 #![warn(
     missing_docs,
     missing_debug_implementations,
@@ -49,6 +63,10 @@ pub use slot::{Mismatch, OptionSlot, PoolFor, Slot};
 
 #[doc = include_str!("../docs/guide.md")]
 pub mod guide {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+mod readme {}
 
 /// What the macros expand to. Not part of the interface.
 #[doc(hidden)]

@@ -289,3 +289,45 @@ fn a_trace_that_visits_a_cell_twice_keeps_its_object() {
     assert_eq!(collect::now().freed, 0);
     assert!(weak.upgrade().unwrap().0.lock().take().is_some());
 }
+
+#[test]
+fn a_guard_that_panics_while_thawing_leaves_no_other_guard_dangling() {
+    struct Guard<'a>(Option<&'a Drops>, ());
+    impl std::ops::Deref for Guard<'_> {
+        type Target = ();
+        fn deref(&self) -> &() {
+            &self.1
+        }
+    }
+    impl std::ops::DerefMut for Guard<'_> {
+        fn deref_mut(&mut self) -> &mut () {
+            &mut self.1
+        }
+    }
+    impl Drop for Guard<'_> {
+        fn drop(&mut self) {
+            drop(self.0.unwrap_or_else(|| quiet_panic("guard")).probe(1));
+        }
+    }
+    struct LetsGo(
+        Drops,
+        #[expect(dead_code, reason = "its drop counts")] common::Probe,
+    );
+    thread_local!(static ROOT: Cell<Option<Retained<LetsGo>>> = const { Cell::new(None) });
+    impl Trace for LetsGo {
+        fn trace<'a>(&'a self, tracer: &mut Tracer<'a>) {
+            tracer.freeze(Some(Guard(Some(&self.0), ())));
+            tracer.freeze(Some(Guard(None, ())));
+            ROOT.take();
+        }
+    }
+    alone(|| {
+        let drops = Drops::new();
+        ROOT.set(Some(Retained::tracked(LetsGo(
+            drops.clone(),
+            drops.probe(2),
+        ))));
+        assert_eq!(panic_message(|| _ = collect::now()), "guard");
+        assert_eq!(drops.ids(), [1, 2]);
+    });
+}

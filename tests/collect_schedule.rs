@@ -229,3 +229,22 @@ fn a_thread_local_destructor_may_track_and_collect_before_or_after_the_crates_ow
         }
     });
 }
+
+#[test]
+fn a_tracked_container_of_plain_values_is_not_rescanned_too_often() {
+    struct Item;
+    impl Trace for Item {
+        fn trace<'a>(&'a self, _: &mut Tracer<'a>) {
+            TRACES.set(TRACES.get() + 1);
+        }
+    }
+    const STEPS: usize = 40_000;
+    let list = Retained::tracked_local(RefCell::new(Vec::new()));
+    for _ in 0..STEPS {
+        with_pool(|| {
+            list.borrow_mut().push(Item);
+            drop(Retained::tracked_local(0_u8));
+        });
+    }
+    assert!((1..3 * STEPS).contains(&TRACES.get()), "{}", TRACES.get());
+}

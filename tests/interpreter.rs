@@ -196,3 +196,18 @@ fn a_long_tail_recursive_loop_runs_in_flat_memory() {
         assert_eq!(sampler.0[1..], [sampler.0[1]; 5]);
     });
 }
+
+#[test]
+#[cfg(feature = "collect")]
+fn procedures_defined_inside_others_are_collected() {
+    const PROGRAM: &str = "
+        (define (make) (define (inner) inner) (define kept (list inner)) 0)
+        (define (repeat n) (if (= n 0) 0 (begin (make) (repeat (- n 1)))))
+        (repeat 20000)";
+    alone(|| {
+        output(PROGRAM);
+        let before = live_bytes();
+        output(PROGRAM);
+        assert!(live_bytes() < before + (64 << 10));
+    });
+}

@@ -317,3 +317,17 @@ fn an_idle_reclaimer_sleeps() {
     let at_rest = |first: String| first.contains("sleeping") && activity() == first;
     assert!((0..500).any(|_| at_rest(activity())));
 }
+
+#[test]
+fn a_logger_that_panics_does_not_cut_a_drain_short() {
+    alone(|| {
+        common::logger::on_each_message(|| quiet_panic("logger"));
+        let (reclaimer, drops) = (Reclaimer::spawn().unwrap(), Drops::new());
+        let mut pool = reclaimer.pool(2);
+        pool.alloc(drops.probe(1));
+        pool.alloc(on_drop(|| quiet_panic("destructor")));
+        reclaimer.submit(&mut pool).unwrap();
+        assert_eq!(reclaimer.shutdown().unwrap_err().first, "destructor");
+        assert_eq!(drops.ids(), [1]);
+    });
+}

@@ -154,3 +154,21 @@ fn a_cycle_with_no_edge_to_empty_is_reported_and_left_whole() {
     assert!((*weak.upgrade().unwrap().peer.swap(nothing())).is::<Stuck>());
     assert_eq!(weak.strong_count(), 0);
 }
+
+#[test]
+fn a_pool_may_send_the_last_release_of_a_tracked_value_without_a_destructor() {
+    fn round_trip<const WORDS: usize>() {
+        let object = Retained::tracked_local([7_u64; WORDS]);
+        let neighbour = Retained::tracked_local([9_u64; WORDS]);
+        let weak = Retained::downgrade(&object);
+        autorelease::AutoreleasePool::new().add(object);
+        assert!(weak.upgrade().is_none());
+        drop(weak);
+        collect::now();
+        assert_eq!(*neighbour, [9; WORDS]);
+    }
+    round_trip::<1>();
+    round_trip::<16>();
+    round_trip::<1000>();
+    round_trip::<1023>();
+}

@@ -208,3 +208,20 @@ fn a_logger_that_panics_leaks_no_object() {
         assert_eq!(drops.ids(), [1, 2, 3]);
     });
 }
+
+#[test]
+fn a_logger_whose_own_pool_grows_is_not_called_again() {
+    static MESSAGES: AtomicUsize = AtomicUsize::new(0);
+    fn overfill() {
+        AutoreleasePool::scope(|pool| (0..3).for_each(|number| _ = pool.alloc(number)));
+    }
+    alone(|| {
+        common::logger::on_each_message(|| {
+            MESSAGES.fetch_add(1, Ordering::Relaxed);
+            overfill();
+        });
+        set_growth_warning(2);
+        overfill();
+        assert_eq!(MESSAGES.load(Ordering::Relaxed), 1);
+    });
+}

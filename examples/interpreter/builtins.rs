@@ -82,7 +82,10 @@ fn integer(value: &Value) -> Result<i64, String> {
 
 impl<'pool> Call<'pool, '_> {
     fn give(&self, value: Value) -> Outcome<'pool> {
-        Ok(self.pool.alloc(value))
+        Ok(match value {
+            Value::Pair(..) => self.pool.add(value.into_object()),
+            _ => self.pool.alloc(value),
+        })
     }
 
     fn exactly<const N: usize>(&self) -> Result<[Temporary<'pool>; N], String> {

@@ -1,25 +1,24 @@
 //! Variables. An environment retains its values, so they outlive the pools that made them.
-//!
-//! A closure stored in an environment that it captures is a cycle, which counts alone never free.
 
 use std::cell::RefCell;
 use std::mem;
 
 use autorelease::Retained;
 
+use super::cycles::track;
 use super::syntax::Name;
 use super::value::Value;
 
 pub type Scope = Retained<RefCell<Environment>>;
 
 pub struct Environment {
-    bindings: Vec<(Name, Retained<Value>)>,
-    parent: Option<Scope>,
+    pub bindings: Vec<(Name, Retained<Value>)>,
+    pub parent: Option<Scope>,
 }
 
 /// Every environment is made here.
 pub fn new_scope(bindings: Vec<(Name, Retained<Value>)>, parent: Option<Scope>) -> Scope {
-    Retained::new(RefCell::new(Environment { bindings, parent }))
+    track(RefCell::new(Environment { bindings, parent }))
 }
 
 // The recursion through parents goes only as deep as the program's text nests.

@@ -1,7 +1,7 @@
 //! Evaluation. Each procedure call has a pool, and every value that the call computes goes there.
 //!
 //! A value leaves by a retain: into a variable, into a pair, or to the caller as the result. A
-//! tail call clears the pool and uses it again, so a loop runs in flat memory.
+//! tail call drains the pool and opens another, so a loop runs in flat memory.
 
 use std::io::Write;
 
@@ -70,8 +70,8 @@ impl<'a> Interpreter<'a> {
         mut lambda: Retained<Lambda>,
         mut scope: Scope,
     ) -> Result<Retained<Value>, Error> {
-        let mut pool = AutoreleasePool::new();
         loop {
+            let pool = AutoreleasePool::new();
             let step = self.sequence(&pool, &lambda.body, &scope)?;
             self.tally(&pool);
             match step {
@@ -79,7 +79,7 @@ impl<'a> Interpreter<'a> {
                 Step::Done(result) => return Ok(result.retain()),
                 Step::TailCall(next, inner) => (lambda, scope) = (next, inner),
             }
-            pool.clear();
+            pool.drain();
         }
     }
 

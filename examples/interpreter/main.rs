@@ -1,14 +1,17 @@
 //! A small Lisp whose temporaries live in pools, and whose results escape by a retain.
 //!
 //! ```text
-//! cargo run --release --example interpreter            # the bundled programs
-//! cargo run --release --example interpreter -- FILE
+//! cargo run --release --features collect --example interpreter   # the bundled programs
+//! cargo run --release --features collect --example interpreter -- FILE
 //! ```
+//!
+//! It runs without `collect` too, but then never frees a procedure defined inside another.
 //!
 //! The forms are `quote`, `if`, `cond`, `and`, `or`, `begin`, `define`, `set!`, `lambda` and `let`,
 //! and `builtins.rs` lists the procedures. `eval.rs` is the file to read for the use of pools.
 
 mod builtins;
+mod cycles;
 mod environment;
 mod error;
 mod eval;

@@ -8,6 +8,7 @@ use std::{fmt, ptr};
 use autorelease::{Pooled, Retained};
 
 use super::builtins::Builtin;
+use super::cycles::track;
 use super::environment::Scope;
 use super::syntax::Lambda;
 
@@ -33,13 +34,19 @@ pub struct Closure {
 impl Value {
     /// Every closure is made here.
     pub fn closure(lambda: Retained<Lambda>, scope: Scope) -> Retained<Self> {
-        Retained::new(Self::Closure(Closure { lambda, scope }))
+        Self::Closure(Closure { lambda, scope }).into_object()
+    }
+
+    /// Only pairs and closures can be part of a cycle.
+    pub fn into_object(self) -> Retained<Self> {
+        match self {
+            Self::Pair(..) | Self::Closure(_) => track(self),
+            _ => Retained::new(self),
+        }
     }
 
     pub fn list(items: impl DoubleEndedIterator<Item = Retained<Self>>) -> Self {
-        items.rfold(Self::Nil, |rest, item| {
-            Self::Pair(item, Retained::new(rest))
-        })
+        items.rfold(Self::Nil, |rest, item| Self::Pair(item, rest.into_object()))
     }
 
     pub fn is_true(&self) -> bool {

@@ -2,17 +2,20 @@
 
 use std::ops::Range;
 
+use crate::heap;
+
 #[derive(Clone, Copy, Default)]
 struct Vertex {
-    /// Its count, less the edges found to it.
-    unexplained: i64,
     /// Where its edges end. They start where the previous vertex's end.
-    end: usize,
+    end: u32,
+    /// Its count, less the edges found to it.
+    unexplained: u32,
     /// How many items its trace went through.
     work: u32,
     live: bool,
 }
 
+#[derive(Default)]
 pub(super) struct Graph {
     vertices: Vec<Vertex>,
     targets: Vec<u32>,
@@ -20,36 +23,63 @@ pub(super) struct Graph {
     frontier: Vec<u32>,
 }
 
+/// What a scan found.
+pub(super) struct Findings {
+    pub(super) graph: Graph,
+    /// For a report: the fields that lead to each edge.
+    pub(super) fields: Vec<String>,
+}
+
+/// Narrows the index of an object or an edge.
+#[inline]
+pub(super) fn narrow(index: usize) -> u32 {
+    index
+        .try_into()
+        .expect("a collection takes at most 2^32 objects and as many edges")
+}
+
 impl Graph {
     pub(super) fn new(len: usize) -> Self {
+        let mut vertices = heap::buffer(len);
+        vertices.resize(len, Vertex::default());
         Self {
-            vertices: vec![Vertex::default(); len],
-            targets: Vec::with_capacity(len),
+            vertices,
+            targets: heap::buffer(2 * len),
             frontier: Vec::new(),
         }
     }
 
     #[inline]
-    pub(super) fn add_count(&mut self, vertex: usize, count: usize) {
-        self.vertices[vertex].unexplained += count as i64;
+    pub(super) fn add_count(&mut self, vertex: usize, count: u32) {
+        let vertex = &mut self.vertices[vertex];
+        vertex.unexplained = vertex.unexplained.wrapping_add(count);
     }
 
     /// Adds an edge from the first vertex that has not been ended.
     #[inline]
     pub(super) fn add_edge(&mut self, target: usize) {
-        self.vertices[target].unexplained -= 1;
+        self.add_count(target, 1_u32.wrapping_neg());
         self.targets.push(target as u32);
     }
 
     #[inline]
     pub(super) fn end_vertex(&mut self, vertex: usize, work: usize) {
-        self.vertices[vertex].end = self.targets.len();
+        self.vertices[vertex].end = narrow(self.targets.len());
         self.vertices[vertex].work = work.try_into().unwrap_or(u32::MAX);
     }
 
-    #[inline]
-    pub(super) fn work_of(&self, vertex: usize) -> usize {
-        self.vertices[vertex].work as usize
+    /// The work of the vertices that `chosen` picks.
+    pub(super) fn work_of(&self, chosen: impl Fn(usize) -> bool) -> usize {
+        let chosen = self
+            .vertices
+            .iter()
+            .enumerate()
+            .filter(|&(index, _)| chosen(index));
+        chosen.map(|(_, vertex)| vertex.work as usize).sum()
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.vertices.len()
     }
 
     #[inline]
@@ -62,7 +92,7 @@ impl Graph {
         let start = vertex
             .checked_sub(1)
             .map_or(0, |previous| self.vertices[previous].end);
-        start..self.vertices[vertex].end
+        start as usize..self.vertices[vertex].end as usize
     }
 
     #[inline]

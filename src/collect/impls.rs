@@ -34,7 +34,10 @@ macro_rules! trace {
 }
 
 fn each<'a, T: Trace>(items: impl IntoIterator<Item = &'a T>, tracer: &mut Tracer<'a>) {
-    items.into_iter().for_each(|item| item.trace(tracer));
+    for item in items {
+        tracer.work += 1;
+        item.trace(tracer);
+    }
 }
 
 fn each_pair<'a, K: Trace, V: Trace>(
@@ -42,6 +45,7 @@ fn each_pair<'a, K: Trace, V: Trace>(
     tracer: &mut Tracer<'a>,
 ) {
     for (key, value) in pairs {
+        tracer.work += 1;
         key.trace(tracer);
         value.trace(tracer);
     }
@@ -104,6 +108,8 @@ trace! {
         |this, tracer| match this { Ok(ok) => ok.trace(tracer), Err(error) => error.trace(tracer) },
         |out| match this { Ok(ok) => ok.unlink(out), Err(error) => error.unlink(out) };
 
+    [T: Trace] Option<T>, |this, tracer| if let Some(item) = this { item.trace(tracer) },
+        |out| if let Some(item) = this.take() { out.push(item) };
     [T: Trace] OnceCell<T>, |this, tracer| each(this.get(), tracer), |out| out.push(this.take());
     [T: Trace] OnceLock<T>, |this, tracer| each(this.get(), tracer), |out| out.push(this.take());
     [T: Trace, S: 'static] HashSet<T, S>, |this, tracer| each(this, tracer),
@@ -123,7 +129,7 @@ macro_rules! sequences {
     };
 }
 
-sequences!(Option Vec VecDeque LinkedList BTreeSet);
+sequences!(Vec VecDeque LinkedList BTreeSet);
 
 macro_rules! tuples {
     ($(($($name:ident $index:tt),*))*) => {

@@ -1,61 +1,45 @@
 //! One pass over the tracked objects: find suspects, confirm them, and break their cycles.
 
+use std::mem;
+
+use super::graph::Findings;
 use super::registry::Tracked;
-use super::trace::{Scan, Trace, Tracer, Unlinked};
+use super::trace::{Scan, Unlinked};
 use crate::pool::{self, Panic};
-use crate::retained::Retained;
 
 /// Guesses which objects are garbage, holding one object and its locks at a time. Other threads
 /// can fool it, but it spares the rest of the heap the freeze.
 ///
-/// Returns the suspects, and how much work the others were to trace.
+/// Keeps the suspects in `objects`, and returns how much work the others were to trace.
 ///
 /// # Safety
 ///
 /// The objects are from lists that the caller has taken.
-pub(super) unsafe fn survey(objects: &[Tracked]) -> (Vec<Tracked>, usize) {
+pub(super) unsafe fn survey(objects: &mut Vec<Tracked>) -> usize {
     let mut unlinked = Unlinked::new();
     let mut scan = Scan::new(objects, &mut unlinked);
     for (index, object) in objects.iter().enumerate() {
-        // SAFETY: the caller's duty. `held` outlives the thaw, whether or not anything unwinds.
+        // SAFETY: the caller's duty. `_held` outlives the thaw, whether or not anything unwinds.
         unsafe {
-            let held = object.hold();
-            scan.object(
-                index,
-                held.as_ref()
-                    .map(|(value, count)| (Retained::as_ptr(value), *count)),
-            );
+            let count = object.hold();
+            let _held = (count != 0).then(|| object.take_hold());
+            scan.object(index, count);
             scan.thaw(false);
         }
     }
-    scan.0.graph.keep_roots();
-    let (suspects, live_work) = unreached(objects, &scan.0);
-    (
-        suspects.into_iter().map(|(suspect, _)| suspect).collect(),
-        live_work,
-    )
-}
-
-/// The objects that a scan did not find live, each with its work, and the work of the rest.
-pub(super) fn unreached(objects: &[Tracked], scan: &Tracer<'_>) -> (Vec<(Tracked, usize)>, usize) {
-    let (mut unreached, mut live_work) = (Vec::new(), 0);
-    for (index, &object) in objects.iter().enumerate() {
-        if scan.graph.is_live(index) {
-            live_work += scan.graph.work_of(index);
-        } else {
-            unreached.push((object, scan.graph.work_of(index)));
-        }
-    }
-    (unreached, live_work)
+    let mut graph = scan.finish().graph;
+    graph.keep_roots();
+    let mut live = (0..).map(|index| graph.is_live(index));
+    objects.retain(|_| live.next() == Some(false));
+    graph.work_of(|index| graph.is_live(index))
 }
 
 /// Suspects that are being held and watched. Dropping it lets them all go.
 pub(super) struct Trial<'a> {
     suspects: &'a [Tracked],
-    /// The value of each suspect that was still alive, and its count before it was held.
-    held: Vec<Option<(*const dyn Trace, usize)>>,
+    /// Each suspect's count before it was held, or 0 if it was dead and so is not held.
+    counts: Vec<u32>,
     unlinked: Unlinked,
-    holds: Unlinked,
 }
 
 impl<'a> Trial<'a> {
@@ -63,39 +47,29 @@ impl<'a> Trial<'a> {
     ///
     /// The suspects are from lists that the caller has taken.
     pub(super) unsafe fn open(suspects: &'a [Tracked]) -> Self {
-        let mut holds = Unlinked::new();
         let hold = |suspect: &Tracked| {
             // The watch comes first, so a retain is either in the count or touches the object.
             suspect.mark().watch();
             // SAFETY: the caller's duty.
-            let (value, count) = unsafe { suspect.hold() }?;
-            let pointer = Retained::as_ptr(&value);
-            holds.push(value);
-            Some((pointer, count))
+            unsafe { suspect.hold() }
         };
-        let held = suspects.iter().map(hold).collect();
         Self {
             suspects,
-            held,
+            counts: suspects.iter().map(hold).collect(),
             unlinked: Unlinked::new(),
-            holds,
         }
     }
 
     /// Freezes the suspects and works out which no thread can reach. With `condemn`, those stop
-    /// upgrading and their cycles are broken. `verdict` is shown the outcome, with nothing frozen.
-    pub(super) fn decide<R>(
-        &mut self,
-        condemn: bool,
-        verdict: impl FnOnce(&Tracer<'_>, &dyn Fn(usize) -> &'static str) -> R,
-    ) -> R {
+    /// upgrading and their cycles are broken; without, it takes the names of fields.
+    pub(super) fn decide(&mut self, condemn: bool) -> Findings {
         let mut scan = Scan::new(self.suspects, &mut self.unlinked);
-        scan.0.names = (!condemn).then(Default::default);
-        for (index, &held) in self.held.iter().enumerate() {
+        scan.prepare_to_freeze_all(!condemn);
+        for (index, &count) in self.counts.iter().enumerate() {
             // SAFETY: the holds outlive the scan.
-            unsafe { scan.object(index, held) };
+            unsafe { scan.object(index, count) };
         }
-        let graph = &mut scan.0.graph;
+        let graph = scan.graph();
         graph.keep_roots();
         for (index, suspect) in self.suspects.iter().enumerate() {
             if !graph.is_live(index) && !suspect.mark().seal() {
@@ -111,27 +85,46 @@ impl<'a> Trial<'a> {
             }
         }
         scan.thaw(condemn);
-        verdict(&scan.0, &|index| {
-            // SAFETY: the suspect is still held.
-            self.held[index].map_or("", |(value, _)| unsafe { &*value }.type_name())
-        })
+        scan.finish()
+    }
+
+    pub(super) fn type_name(&self, index: usize) -> &'static str {
+        match self.counts[index] {
+            0 => "",
+            // SAFETY: the suspect is held.
+            _ => unsafe { self.suspects[index].value() }.type_name(),
+        }
     }
 
     /// Runs the destructors, and returns the first panic.
-    pub(super) fn close(mut self) -> Option<Panic> {
-        let panics = [self.unlinked.release(), self.holds.release()];
-        let mut panics = panics.into_iter().flatten();
-        let first = panics.next();
-        panics.for_each(pool::discard);
+    pub(super) fn release(&mut self) -> Option<Panic> {
+        /// The holds pass through the frame a few at a time, so that it stays in the cache.
+        const AT_ONCE: usize = 256;
+        let mut first = self.unlinked.release();
+        let counts = mem::take(&mut self.counts);
+        for (suspects, counts) in self.suspects.chunks(AT_ONCE).zip(counts.chunks(AT_ONCE)) {
+            for (suspect, _) in suspects
+                .iter()
+                .zip(counts)
+                .filter(|&(_, &count)| count != 0)
+            {
+                // SAFETY: the suspect is held, and `counts` has been taken so that this is once.
+                self.unlinked.push(unsafe { suspect.take_hold() });
+            }
+            if let Some(payload) = self.unlinked.release() {
+                pool::keep_first(&mut first, payload);
+            }
+        }
+        // After the destructors, so that no weak handle leads to an object that is about to die.
+        for suspect in mem::take(&mut self.suspects) {
+            suspect.mark().acquit();
+        }
         first
     }
 }
 
 impl Drop for Trial<'_> {
     fn drop(&mut self) {
-        // After the destructors, so that no weak handle leads to an object that is about to die.
-        for suspect in self.suspects {
-            suspect.mark().acquit();
-        }
+        pool::resume(self.release());
     }
 }

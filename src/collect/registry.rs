@@ -64,16 +64,32 @@ impl Tracked {
         self.counts().get().0 != 0
     }
 
-    /// Retains the object without touching it, and returns the count that it had.
+    /// Retains the object without touching it, unless it is dead. Returns the count that it had.
     ///
     /// # Safety
     ///
     /// It is from a shared list, or this thread's own.
     #[inline(always)]
-    pub(super) unsafe fn hold(self) -> Option<(Retained<dyn Trace>, usize)> {
-        let count = self.counts().hold()?;
-        // SAFETY: the handle takes the count just added, on a thread that may use the value.
-        Some((unsafe { Retained::from_value_ptr(self.0) }, count))
+    pub(super) unsafe fn hold(self) -> u32 {
+        self.counts().hold()
+    }
+
+    /// # Safety
+    ///
+    /// The caller gives up a count from [`Tracked::hold`].
+    #[inline(always)]
+    pub(super) unsafe fn take_hold(self) -> Retained<dyn Trace> {
+        // SAFETY: it is a count of a live object, on a thread that may use the value.
+        unsafe { Retained::from_value_ptr(self.0) }
+    }
+
+    /// # Safety
+    ///
+    /// The caller holds the object for as long as it uses the result.
+    #[inline(always)]
+    pub(super) unsafe fn value<'a>(self) -> &'a dyn Trace {
+        // SAFETY: the caller's duty.
+        unsafe { self.0.as_ref() }
     }
 }
 
@@ -96,7 +112,7 @@ impl List {
     }
 
     /// Returns how many have been added.
-    #[inline]
+    #[inline(always)]
     fn push(&mut self, object: Tracked, bytes: usize) -> usize {
         let len = self.objects.len();
         if len == self.objects.capacity() || self.unswept_bytes / 1024 > len.max(1024) {
@@ -188,7 +204,10 @@ pub(super) unsafe fn add_shared(object: Tracked, bytes: usize) -> usize {
 /// Returns how many this thread has added since its last collection.
 #[inline]
 pub(super) fn add_local(object: Tracked, bytes: usize) -> usize {
-    LOCAL.with(|local| local.borrow_mut().push(object, bytes))
+    LOCAL.with(
+        #[inline(always)]
+        |local| local.borrow_mut().push(object, bytes),
+    )
 }
 
 /// Gives up on collecting this thread's local objects, but still frees those that die.

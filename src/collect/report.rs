@@ -8,7 +8,7 @@ use petgraph::algo::kosaraju_scc;
 use petgraph::dot::Dot;
 use petgraph::graph::{DiGraph, NodeIndex};
 
-use super::trace::Tracer;
+use super::graph::Findings;
 
 /// A strong handle from one object of a [`Cycle`] to another.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -41,14 +41,9 @@ pub struct Cycles {
 }
 
 impl Cycles {
-    pub(super) fn new(
-        scan: &Tracer<'_>,
-        len: usize,
-        type_name: &dyn Fn(usize) -> &'static str,
-    ) -> Self {
-        let graph = &scan.graph;
-        let (_, fields) = scan.names.as_ref().expect("a report's scan takes names");
-        let garbage = (0..len).filter(|&from| !graph.is_live(from));
+    pub(super) fn new(findings: &Findings, type_name: impl Fn(usize) -> &'static str) -> Self {
+        let Findings { graph, fields } = findings;
+        let garbage = (0..graph.len()).filter(|&from| !graph.is_live(from));
         let edges_of = |from| {
             graph
                 .edges_of(from)

@@ -13,7 +13,7 @@ use super::trace::Trace;
 use crate::pool::{self, after_drain};
 use crate::probe::Origin;
 use crate::sync::{MODEL, Mutex, at_exit_last, global, local};
-use crate::{Retained, deep_drop};
+use crate::{Retained, deep_drop, heap};
 
 /// The fewest new objects that make a collection due. Above it, a collection is due when there
 /// are as many new objects as the last one left objects and items in them, which pays for the next.
@@ -137,12 +137,13 @@ pub fn cycles() -> Cycles {
     exclusively(|| {
         let _turn = SHARED_TURN.lock();
         let taken = Taken::new(true);
+        let mut suspects = alive(&taken);
         // SAFETY: the objects are from the lists just taken.
-        unsafe {
-            let (suspects, _) = pass::survey(&alive(&taken));
+        let mut trial = unsafe {
+            pass::survey(&mut suspects);
             Trial::open(&suspects)
-                .decide(false, |scan, name| Cycles::new(scan, suspects.len(), name))
-        }
+        };
+        Cycles::new(&trial.decide(false), |index| trial.type_name(index))
     })
 }
 
@@ -204,7 +205,9 @@ fn plan_for_exit() {
 
 fn alive(taken: &Taken) -> Vec<Tracked> {
     let all = taken.local.objects.iter().chain(&taken.shared.objects);
-    all.copied().filter(|object| object.is_alive()).collect()
+    let mut alive = heap::buffer(taken.local.objects.len() + taken.shared.objects.len());
+    alive.extend(all.filter(|object| object.is_alive()));
+    alive
 }
 
 /// With `shared`, the caller holds [`SHARED_TURN`].
@@ -217,27 +220,29 @@ fn collect(shared: bool) -> Collection {
         after_drain::set_for_any_thread(None);
     }
     let mut taken = Taken::new(shared);
-    let objects = alive(&taken);
-    let examined = objects.len();
-    // No other thread can be waiting on local objects' cells, so they are all frozen at once.
-    let (suspects, live_work) = if taken.shared.objects.is_empty() {
-        (objects, 0)
-    } else {
+    let mut suspects = alive(&taken);
+    let examined = suspects.len();
+    let mut live_work = 0;
+    // As a rule no other thread waits on local objects' cells, so those are all frozen at once.
+    if !taken.shared.objects.is_empty() {
         // SAFETY: the objects are from the lists just taken.
-        unsafe { pass::survey(&objects) }
-    };
-
+        live_work = unsafe { pass::survey(&mut suspects) };
+    }
     // SAFETY: as above.
     let mut trial = unsafe { Trial::open(&suspects) };
-    let (mut stuck, cleared_work) = trial.decide(true, |scan, _| pass::unreached(&suspects, scan));
-    let panic = trial.close();
-    let garbage = stuck.len();
-    stuck.retain(|(object, _)| object.is_alive());
-    let stuck_work: usize = stuck.iter().map(|(_, work)| work).sum();
-    let stuck = stuck.len();
+    let graph = trial.decide(true).graph;
+    let panic = trial.release();
+
+    let garbage = (0..graph.len()).filter(|&index| !graph.is_live(index));
+    let stuck = garbage
+        .clone()
+        .filter(|&index| suspects[index].is_alive())
+        .count();
+    let freed = garbage.count() - stuck;
+    live_work += graph.work_of(|index| suspects[index].is_alive());
 
     taken.sweep();
-    let work = taken.len() + live_work + cleared_work + stuck_work;
+    let work = taken.len() + live_work;
     if shared {
         SHARED_THRESHOLD.store(work.max(FLOOR), Relaxed);
     }
@@ -260,7 +265,7 @@ fn collect(shared: bool) -> Collection {
     pool::resume(panic);
     Collection {
         examined,
-        freed: garbage - stuck,
+        freed,
         stuck,
         pause: start.map_or(Duration::ZERO, |start| start.elapsed()),
     }

@@ -6,10 +6,11 @@ use std::ops::{DerefMut, Range};
 use std::panic::{self, AssertUnwindSafe, Location};
 use std::{fmt, ptr};
 
-use super::graph::Graph;
+use super::graph::{Findings, Graph, narrow};
 use super::registry::Tracked;
 use crate::announce::Hold;
 use crate::block::Head;
+use crate::heap;
 use crate::pool::{self, Entry, Frame};
 use crate::probe::Origin;
 use crate::{OptionSlot, Retained, unsize};
@@ -83,14 +84,14 @@ impl<T: ?Sized + 'static> Frozen for &OptionSlot<T> {
 
 struct Visited<'a> {
     cell: Retained<dyn Frozen + 'a>,
-    owner: usize,
-    edges: Range<usize>,
+    owner: u32,
+    edges: Range<u32>,
 }
 
 /// Collects the edges of the objects that a collection looks at.
 pub struct Tracer<'a> {
     objects: &'a [Tracked],
-    pub(super) graph: Graph,
+    graph: Graph,
     /// The index of the object being traced.
     owner: usize,
     /// # Invariants
@@ -98,10 +99,10 @@ pub struct Tracer<'a> {
     /// A cell may lie inside an earlier one, so they are emptied and dropped last first.
     /// The [`Scan`] does that: a `Trace` has the tracer by `&mut`, and must not get to drop them.
     visited: ManuallyDrop<Vec<Visited<'a>>>,
-    /// How many items the current object's containers hold.
+    /// How many handles and items the current object has shown.
     pub(super) work: usize,
     /// For a report: the fields that lead to the value being traced, and to each edge.
-    pub(super) names: Option<(Vec<&'static str>, Vec<String>)>,
+    names: Option<(Vec<&'static str>, Vec<String>)>,
     hold: Option<Hold>,
     unlinked: &'a mut Unlinked,
     invariant: PhantomData<fn(&'a ()) -> &'a ()>,
@@ -127,6 +128,7 @@ impl<'a> Tracer<'a> {
     /// The object is alive throughout.
     #[inline]
     pub(super) unsafe fn edge(&mut self, target: Head) {
+        self.work += 1;
         // SAFETY: the caller's duty.
         let Some(index) = unsafe { target.mark_if_tracked() }.map(|mark| mark.index()) else {
             return;
@@ -182,26 +184,24 @@ impl<'a> Tracer<'a> {
 
     #[inline]
     fn visit(&mut self, cell: Retained<dyn Frozen + 'a>, trace: impl FnOnce(&mut Self)) {
-        let (index, start) = (self.visited.len(), self.graph.edge_count());
+        let (index, start) = (self.visited.len(), narrow(self.graph.edge_count()));
         self.visited.push(Visited {
             cell,
-            owner: self.owner,
+            owner: narrow(self.owner),
             edges: start..start,
         });
         trace(self);
-        self.visited[index].edges.end = self.graph.edge_count();
+        self.visited[index].edges.end = narrow(self.graph.edge_count());
     }
 }
 
 /// A tracer and the cells that it has frozen. Dropping it thaws them.
-pub(super) struct Scan<'a>(pub(super) Tracer<'a>);
+pub(super) struct Scan<'a>(Tracer<'a>);
 
 impl<'a> Scan<'a> {
     pub(super) fn new(objects: &'a [Tracked], unlinked: &'a mut Unlinked) -> Self {
         for (index, object) in objects.iter().enumerate() {
-            object
-                .mark()
-                .set_index(index.try_into().expect("at most 2^32 tracked objects"));
+            object.mark().set_index(narrow(index));
         }
         Self(Tracer {
             objects,
@@ -216,20 +216,36 @@ impl<'a> Scan<'a> {
         })
     }
 
-    /// Traces the object at `index`, given with the count that it had, or notes that it is dead.
+    pub(super) fn prepare_to_freeze_all(&mut self, take_names: bool) {
+        *self.0.visited = heap::buffer(self.0.objects.len());
+        self.0.names = take_names.then(Default::default);
+    }
+
+    pub(super) fn graph(&mut self) -> &mut Graph {
+        &mut self.0.graph
+    }
+
+    pub(super) fn finish(mut self) -> Findings {
+        Findings {
+            graph: mem::take(&mut self.0.graph),
+            fields: self.0.names.take().unwrap_or_default().1,
+        }
+    }
+
+    /// Traces the object at `index`, which had that count, or with 0 notes that it is dead.
     /// Each is scanned once, in order. If this unwinds, everything has been thawed.
     ///
     /// # Safety
     ///
-    /// The value stays alive until the next thaw.
+    /// Unless it is dead, the caller holds it until the next thaw.
     #[inline]
-    pub(super) unsafe fn object(&mut self, index: usize, held: Option<(*const dyn Trace, usize)>) {
+    pub(super) unsafe fn object(&mut self, index: usize, count: u32) {
         let tracer = &mut self.0;
         tracer.owner = index;
-        if let Some((value, count)) = held {
+        if count != 0 {
             tracer.graph.add_count(index, count);
             // SAFETY: the caller's duty. The borrow can be kept nowhere but in `visited`.
-            let trace = AssertUnwindSafe(|| unsafe { &*value }.trace(tracer));
+            let trace = AssertUnwindSafe(|| unsafe { tracer.objects[index].value() }.trace(tracer));
             // Thawing while the panic is caught also leaves std's locks unpoisoned.
             if let Err(payload) = panic::catch_unwind(trace) {
                 self.thaw(false);
@@ -266,7 +282,10 @@ impl<'a> Scan<'a> {
             mut edges,
         }) = rest.0.pop()
         {
-            if empty && is_garbage(owner) && edges.any(|edge| is_garbage(graph.target(edge))) {
+            if empty
+                && is_garbage(owner as usize)
+                && edges.any(|edge| is_garbage(graph.target(edge as usize)))
+            {
                 Retained::get_mut(&mut cell)
                     .expect("it was never shared")
                     .empty(unlinked);

@@ -61,17 +61,24 @@ pub(crate) unsafe fn free(block: NonNull<u8>, layout: Layout, outlined: bool) {
     }
 }
 
-/// A vector for a few megabytes or more, which is quick to fill and leaves the process when freed.
-pub(crate) fn large_buffer<T>(capacity: usize) -> Vec<T> {
+/// A vector which, if it is large, is quick to fill and leaves the process when freed.
+pub(crate) fn buffer<T>(capacity: usize) -> Vec<T> {
     /// glibc may keep a smaller block resident after it is freed. What is not touched is free.
-    const LEAST_BYTES: usize = 33 << 20;
+    const LEAST_BYTES: usize = if cfg!(target_env = "gnu") {
+        33 << 20
+    } else {
+        0
+    };
     const HUGE_PAGE: usize = 2 << 20;
 
+    if capacity <= HUGE_PAGE / size_of::<T>() {
+        return Vec::with_capacity(capacity);
+    }
     let mut buffer = Vec::with_capacity(capacity.max(LEAST_BYTES / size_of::<T>()));
     let room = buffer.spare_capacity_mut();
     let (bytes, start) = (size_of_val(room), NonNull::from(room).cast::<u8>());
     let skipped = start.addr().get().wrapping_neg() % HUGE_PAGE;
-    let len = (bytes - skipped) / HUGE_PAGE * HUGE_PAGE;
+    let len = bytes.saturating_sub(skipped) / HUGE_PAGE * HUGE_PAGE;
     // SAFETY: the range lies inside the vector's buffer.
     unsafe { os::advise(start.add(skipped), len, os::Advice::HugePages) };
     buffer

@@ -258,7 +258,7 @@ impl Frame {
             if len < entries.capacity() || 2 * bytes <= KEPT_BYTES {
                 return entries.reserve(FIRST_CAPACITY.saturating_sub(len).max(1));
             }
-            let mut large = heap::large_buffer(2 * len);
+            let mut large = heap::buffer(2 * len);
             large.append(entries);
             let outgrown = mem::replace(entries, large);
             if bytes <= KEPT_BYTES {
@@ -374,10 +374,7 @@ impl Frame {
         let mut first = None;
         // SAFETY: the caller's duty.
         unsafe {
-            self.drain_reporting(|payload| match first {
-                None => first = Some(payload),
-                Some(_) => discard(payload),
-            });
+            self.drain_reporting(|payload| keep_first(&mut first, payload));
         }
         first
     }
@@ -500,6 +497,14 @@ pub(crate) fn resume(panic: Option<Panic>) {
     }
     if let Some(payload) = panic {
         resume(payload);
+    }
+}
+
+#[cold]
+pub(crate) fn keep_first(first: &mut Option<Panic>, payload: Panic) {
+    match first {
+        None => *first = Some(payload),
+        Some(_) => discard(payload),
     }
 }
 

@@ -19,9 +19,9 @@ pub use warnings::set_growth_warning;
 
 pub(crate) use detached::{Lane, WakeOnDrop};
 pub(crate) use entry::Entry;
-#[cfg(feature = "collect")]
-pub(crate) use frame::resume;
 pub(crate) use frame::{Frame, Panic, discard};
+#[cfg(feature = "collect")]
+pub(crate) use frame::{keep_first, resume};
 pub(crate) use guard::isolated;
 #[cfg(feature = "diagnostics")]
 pub(crate) use {stack::map_open_frames, warnings::sites_without_pool};

@@ -43,3 +43,21 @@ pub fn all_logged() -> Vec<String> {
         .map(|(_, message)| message.clone())
         .collect()
 }
+
+/// Has the process's logger run `action` for each message. It must be the first logger set.
+pub fn on_each_message(action: fn()) {
+    struct Acting(fn());
+    impl log::Log for Acting {
+        fn enabled(&self, _: &log::Metadata<'_>) -> bool {
+            true
+        }
+
+        fn log(&self, _: &log::Record<'_>) {
+            self.0();
+        }
+
+        fn flush(&self) {}
+    }
+    assert!(log::set_logger(Box::leak(Box::new(Acting(action)))).is_ok());
+    log::set_max_level(log::LevelFilter::Warn);
+}
