@@ -23,6 +23,8 @@ const BUCKET_BITS: u32 = if MODEL { 0 } else { 10 };
 /// Two, so that a pool can announce what the pool around it has announced.
 const WAYS: usize = if MODEL { 1 } else { 2 };
 
+/// Objects this far apart have different buckets.
+const SMALLEST_BLOCK: usize = 16;
 /// Readers are made this many at a time, side by side, so that a writer walks them quickly.
 const ROW: usize = if MODEL { 1 } else { 16 };
 
@@ -271,7 +273,7 @@ impl Reader {
     fn bucket(&self, object: Head) -> Option<&Bucket> {
         // Neighbouring objects get neighbouring buckets, which the processor fetches ahead.
         // Folding in the higher bits spreads objects that are far apart.
-        let key = object.as_ptr().addr().wrapping_add(self.salt) / size_of::<Bucket>();
+        let key = object.as_ptr().addr().wrapping_add(self.salt) / SMALLEST_BLOCK;
         self.buckets
             .get((key ^ (key >> BUCKET_BITS)) & ((1 << BUCKET_BITS) - 1))
     }

@@ -4,9 +4,13 @@ use std::io::Write;
 
 use crate::sync::atomic::{AtomicU64, Ordering};
 
-const STRONG: u64 = 1 << 32;
+/// More than any weak count, and such that the word turns negative exactly when the strong count
+/// passes [`LIMIT`].
+const STRONG: u64 = (1 << 32) + 3;
 /// One strong handle and no weak one.
-const UNIQUE: u64 = STRONG;
+const UNIQUE: u64 = 0;
+/// No strong handle, and one weak hold.
+const DEAD: u64 = STRONG.wrapping_neg();
 /// Past this either count aborts. Each has as much again as room for racing increments.
 const LIMIT: u32 = i32::MAX as u32;
 /// A tracked object's weak count starts from here, which no other object's can reach.
@@ -14,21 +18,21 @@ const TRACKED: u32 = 3 << 30;
 /// So it has less room to count its `Weak`s in.
 const TRACKED_WEAK_LIMIT: u32 = 1 << 29;
 
-/// `strong * 2^32 - weak`, where `weak` is the number of weak holds less one.
+/// `(strong - 1) * STRONG + weak`, where `weak` is the number of weak holds less one.
 ///
 /// The strong handles together have one weak hold, which keeps the memory while the value is
 /// dropped. So while the object lives, `weak` is the number of `Weak`s.
 ///
-/// Subtracting it puts "this is the last strong handle" and "the count has overflowed" in the
-/// processor's flags, which is quicker than having the old value back.
+/// The word is negative only with no strong handle, or too many. So a retain and a release need
+/// only the processor's sign flag, which is quicker than having the old value back.
 pub(crate) struct Counts(AtomicU64);
 
 const fn strong(word: u64) -> u32 {
-    (word.wrapping_add(STRONG - 1) >> 32) as u32
+    (word.wrapping_add(STRONG) / STRONG) as u32
 }
 
 const fn weak(word: u64) -> u32 {
-    (word as u32).wrapping_neg()
+    (word.wrapping_add(STRONG) % STRONG) as u32
 }
 
 const fn is_tracked(word: u64) -> bool {
@@ -65,7 +69,7 @@ impl Counts {
     /// One weak hold, and no value yet.
     #[inline]
     pub(crate) fn unborn() -> Self {
-        Self(AtomicU64::new(0))
+        Self(AtomicU64::new(DEAD))
     }
 
     /// Turns the caller's weak hold on an unborn object into its first strong handle.
@@ -95,7 +99,6 @@ impl Counts {
         self.0.load(Ordering::Acquire) == UNIQUE
     }
 
-    /// With `Weak`s about, the limit is noticed one retain later.
     #[inline(always)]
     pub(crate) fn retain(&self) {
         // Relaxed: the caller's own handle already orders it after the object's creation.
@@ -119,18 +122,22 @@ impl Counts {
             return true;
         }
         // Releases this handle's uses to whoever finds itself last or unique.
-        if self.0.fetch_sub(STRONG, Ordering::Release) > STRONG {
+        let old = self.0.fetch_add(DEAD, Ordering::Release);
+        if old.wrapping_add(DEAD).cast_signed() >= 0 {
             return false;
         }
-        // Acquires from the other handles' decrements. A load, as TSan does not see fences.
-        self.0.load(Ordering::Acquire);
+        // Acquires from the other handles' decrements. A load, as TSan does not see fences. The
+        // sign may also mean that other threads have overflowed the count, and are aborting.
+        if self.0.load(Ordering::Acquire) < DEAD {
+            overflow(LIMIT);
+        }
         true
     }
 
     /// Like [`Counts::release`], but it gives up the handle only if it is the last.
     #[inline]
     pub(crate) fn release_if_last(&self) -> bool {
-        let last = |word| (strong(word) == 1).then(|| word.wrapping_sub(STRONG));
+        let last = |word: u64| (word < STRONG).then(|| word.wrapping_sub(STRONG));
         // Acquires from the decrement in `release`.
         self.is_unique()
             || self
@@ -143,13 +150,14 @@ impl Counts {
     #[inline(always)]
     pub(crate) fn has_no_weaks(&self) -> bool {
         // Acquires from `release_weak`.
-        weak(self.0.load(Ordering::Acquire)) == 0
+        // The strong count is now 0, or 1 if `release` found the handle unique.
+        matches!(self.0.load(Ordering::Acquire), UNIQUE | DEAD)
     }
 
     #[inline]
     pub(crate) fn retain_weak(&self) {
         // Relaxed: as in `retain`.
-        let old = self.0.fetch_sub(1, Ordering::Relaxed);
+        let old = self.0.fetch_add(1, Ordering::Relaxed);
         if weak(old) >= LIMIT {
             if !is_tracked(old) {
                 overflow(LIMIT);
@@ -163,7 +171,7 @@ impl Counts {
     #[inline]
     pub(crate) fn release_weak(&self) -> bool {
         // Releases this hold's uses to the load below, `is_unique` and `has_no_weaks`.
-        if self.0.fetch_add(1, Ordering::Release) != 0 {
+        if self.0.fetch_sub(1, Ordering::Release) != DEAD {
             return false;
         }
         self.0.load(Ordering::Acquire);
@@ -180,11 +188,11 @@ impl Counts {
     #[inline(always)]
     fn add_if_alive(&self, ordering: Ordering) -> Option<u64> {
         let add = |word: u64| {
-            if word.wrapping_sub(1) < u64::from(LIMIT - 1) * STRONG {
+            if word < u64::from(LIMIT - 1) * STRONG {
                 return Some(word + STRONG);
             }
             std::hint::cold_path();
-            (strong(word) != 0).then(|| overflow(LIMIT))
+            (word < DEAD).then(|| overflow(LIMIT))
         };
         self.0.try_update(ordering, Ordering::Relaxed, add).ok()
     }
@@ -195,7 +203,7 @@ impl Counts {
     /// One strong handle, and the registry's weak hold, which keeps it from ever being unique.
     #[inline]
     pub(crate) fn tracked() -> Self {
-        Self(AtomicU64::new(STRONG - TRACKED as u64 - 1))
+        Self(AtomicU64::new(u64::from(TRACKED) + 1))
     }
 
     /// Adds a strong handle unless there is none, and returns how many there were.
@@ -209,7 +217,7 @@ impl Counts {
     #[inline]
     pub(crate) fn is_abandoned(&self) -> bool {
         // Acquires from `release_weak`.
-        self.0.load(Ordering::Acquire) == u64::from(TRACKED).wrapping_neg()
+        self.0.load(Ordering::Acquire) == DEAD + u64::from(TRACKED)
     }
 }
 
@@ -221,6 +229,19 @@ mod tests {
     use super::*;
     use crate::Retained;
     use crate::block::Head;
+
+    #[test]
+    fn both_counts_are_read_back_and_the_sign_marks_the_limit() {
+        for strongs in [0, 1, 2, LIMIT - 1, LIMIT, LIMIT + 1] {
+            for weaks in [0, 1, LIMIT, TRACKED + TRACKED_WEAK_LIMIT] {
+                let word = (u64::from(strongs) * STRONG + u64::from(weaks)).wrapping_sub(STRONG);
+                assert_eq!((strong(word), weak(word)), (strongs, weaks));
+                // A tracked object's weak count takes the room of one strong handle.
+                let limit = LIMIT - u32::from(weaks > LIMIT);
+                assert_eq!(word.cast_signed() < 0, !(1..=limit).contains(&strongs));
+            }
+        }
+    }
 
     const PATH: &str = "AUTORELEASE_TEST_OVERFLOW";
 
@@ -237,8 +258,9 @@ mod tests {
             // SAFETY: `object` keeps the block.
             let counts = unsafe { Head::of(Retained::value_ptr(&object)).counts() };
             let near = u64::from(LIMIT - 1);
-            let weaks = if path == "clone" { 0 } else { near };
-            counts.0.store(near * STRONG - weaks, Ordering::Relaxed);
+            counts
+                .0
+                .store((near - 1) * STRONG + near, Ordering::Relaxed);
             for _ in 0..2 {
                 match path.as_str() {
                     "clone" => std::mem::forget(object.clone()),

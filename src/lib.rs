@@ -18,6 +18,11 @@
     missing_debug_implementations,
     clippy::undocumented_unsafe_blocks
 )]
+// The models shrink capacities to 0 and 1.
+#![cfg_attr(
+    autorelease_loom,
+    allow(clippy::modulo_one, clippy::absurd_extreme_comparisons)
+)]
 
 mod announce;
 mod block;

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use autorelease::{AutoreleasePool, Object, Retained, set_growth_warning, with_pool};
 use common::exit::{TURNS, at_exit, take_turn};
-use common::logger::{all_logged, logged_during};
+use common::logger::{all_logged, logged_during, on_each_message};
 use common::{Drops, alone, on_thread, panic_message, quiet_panic};
 
 struct Texture;
@@ -144,35 +144,19 @@ fn the_growth_warning_can_be_turned_off() {
     });
 }
 
-/// Makes `action` the process's logger.
-fn log_with(action: fn()) {
-    struct Logger(fn());
-    impl log::Log for Logger {
-        fn enabled(&self, _: &log::Metadata<'_>) -> bool {
-            true
-        }
-        fn log(&self, _: &log::Record<'_>) {
-            self.0();
-        }
-        fn flush(&self) {}
-    }
-    log::set_logger(Box::leak(Box::new(Logger(action)))).unwrap();
-    log::set_max_level(log::LevelFilter::Warn);
-}
-
 #[test]
 fn a_logger_may_itself_autorelease() {
     static CALLS: AtomicUsize = AtomicUsize::new(0);
     alone(|| {
-        log_with(|| {
+        on_each_message(|| {
             CALLS.fetch_add(1, Ordering::Relaxed);
             fill(100);
         });
         Retained::new(Texture).autorelease();
         assert_eq!(
             CALLS.swap(0, Ordering::Relaxed),
-            2,
-            "one for each call site"
+            1,
+            "the logger is not called from inside itself"
         );
 
         set_growth_warning(16);
@@ -186,7 +170,7 @@ fn a_logger_may_itself_autorelease() {
 fn a_logger_may_close_the_pool_that_it_is_told_about() {
     thread_local!(static POOL: RefCell<Option<AutoreleasePool>> = const { RefCell::new(None) });
     alone(|| {
-        log_with(|| drop(POOL.take()));
+        on_each_message(|| drop(POOL.take()));
         set_growth_warning(3);
         let outer = AutoreleasePool::new();
         POOL.set(Some(AutoreleasePool::new()));
@@ -198,7 +182,7 @@ fn a_logger_may_close_the_pool_that_it_is_told_about() {
 #[test]
 fn a_logger_that_panics_leaks_no_object() {
     alone(|| {
-        log_with(|| quiet_panic("logger"));
+        on_each_message(|| quiet_panic("logger"));
         set_growth_warning(0);
         let drops = Drops::new();
         let autorelease = |id| drop(Retained::new(drops.probe(id)).autorelease());
@@ -216,7 +200,7 @@ fn a_logger_whose_own_pool_grows_is_not_called_again() {
         AutoreleasePool::scope(|pool| (0..3).for_each(|number| _ = pool.alloc(number)));
     }
     alone(|| {
-        common::logger::on_each_message(|| {
+        on_each_message(|| {
             MESSAGES.fetch_add(1, Ordering::Relaxed);
             overfill();
         });

@@ -242,19 +242,21 @@ impl<'a> Scan<'a> {
     pub(super) unsafe fn object(&mut self, index: usize, count: u32) {
         let tracer = &mut self.0;
         tracer.owner = index;
-        if count != 0 {
-            tracer.graph.add_count(index, count);
-            // SAFETY: the caller's duty. The borrow can be kept nowhere but in `visited`.
-            let trace = AssertUnwindSafe(|| unsafe { tracer.objects[index].value() }.trace(tracer));
-            // Thawing while the panic is caught also leaves std's locks unpoisoned.
-            if let Err(payload) = panic::catch_unwind(trace) {
-                self.thaw(false);
-                panic::resume_unwind(payload);
+        let trace = || {
+            if count == 0 {
+                tracer.graph.keep(index);
+            } else {
+                tracer.graph.add_count(index, count);
+                // SAFETY: the caller's duty. The borrow can be kept nowhere but in `visited`.
+                unsafe { tracer.objects[index].value() }.trace(tracer);
             }
-        } else {
-            tracer.graph.keep(index);
+            tracer.graph.end_vertex(index, mem::take(&mut tracer.work));
+        };
+        // Thawing while the panic is caught also leaves std's locks unpoisoned.
+        if let Err(payload) = panic::catch_unwind(AssertUnwindSafe(trace)) {
+            self.thaw(false);
+            panic::resume_unwind(payload);
         }
-        self.0.graph.end_vertex(index, mem::take(&mut self.0.work));
     }
 
     /// Unlocks every cell, even if it unwinds. With `empty`, first empties those that join

@@ -122,7 +122,7 @@ impl Frame {
     /// `work` must not run users' code or reach the frame again.
     #[inline(always)]
     fn with_entries<R>(&self, work: impl FnOnce(&mut Vec<Entry>) -> R) -> R {
-        // SAFETY: a frame is not `Sync`, and by the first invariant no other reference is live.
+        // SAFETY: a frame that is written is one thread's, and by the first invariant no other reference is live.
         work(unsafe { &mut *self.entries.get() })
     }
 
@@ -140,7 +140,9 @@ impl Frame {
 
     #[inline(always)]
     pub(crate) fn len(&self) -> usize {
-        self.with_entries(|entries| entries.len())
+        // SAFETY: as in `with_entries`. It is a shared borrow, because all threads ask this of
+        // the frame that stands for none.
+        unsafe { &*self.entries.get() }.len()
     }
 
     #[inline(always)]

@@ -29,7 +29,7 @@ pub(super) struct Node {
     retired: Cell<bool>,
 }
 
-/// A pointer to one of this thread's nodes.
+/// A pointer to one of this thread's nodes, or to [`NodeRef::NONE`].
 ///
 /// # Invariants
 ///
@@ -43,7 +43,7 @@ impl Deref for NodeRef {
 
     #[inline(always)]
     fn deref(&self) -> &Node {
-        // SAFETY: the type's invariant. It is not `Send`, so this is the node's own thread.
+        // SAFETY: the type's invariant. It is not `Send`, so the node is this thread's or `NONE`.
         unsafe { self.0.as_ref() }
     }
 }

@@ -51,8 +51,8 @@ pub(super) fn pool_grew(opened_at: Site, threshold: usize) {
 }
 
 struct Unpooled {
-    /// How often each line has autoreleased with no pool.
-    sites: RefCell<Option<ManuallyDrop<FxHashMap<Site, usize>>>>,
+    /// How often each line has autoreleased with no pool, and whether that was logged.
+    sites: RefCell<Option<ManuallyDrop<FxHashMap<Site, (usize, bool)>>>>,
     /// All that is kept once the thread's exit work has run.
     last: Cell<Option<Site>>,
 }
@@ -69,9 +69,9 @@ pub(super) fn no_pool(site: Site, type_name: &'static str) {
         if sites.is_none() && !at_exit(forget_sites) {
             return !repeated;
         }
-        let times = sites.get_or_insert_default().entry(site).or_default();
+        let (times, logged) = sites.get_or_insert_default().entry(site).or_default();
         *times = times.saturating_add(1);
-        *times == 1
+        !WARNING.with(Cell::get) && !std::mem::replace(logged, true)
     });
     if is_new {
         warn(format_args!(
@@ -92,7 +92,7 @@ pub(crate) fn sites_without_pool() -> Vec<(Site, usize)> {
         sites
             .iter()
             .flat_map(|sites| sites.iter())
-            .map(|(&site, &times)| (site, times))
+            .map(|(&site, &(times, _))| (site, times))
             .collect()
     })
 }
