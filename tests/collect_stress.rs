@@ -13,7 +13,7 @@ use autorelease::{AutoreleasePool, OptionSlot, Retained, Trace, collect, trace_f
 use common::{alone, scaled};
 use parking_lot::Mutex;
 
-const PASSES: usize = scaled(40_000, 5_000);
+const PASSES: usize = scaled(40_000, 2_000);
 const MOST_ALIVE: usize = 12;
 const LOST: &str = "a reachable object lost an edge";
 

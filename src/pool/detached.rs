@@ -5,8 +5,9 @@ use std::panic::Location;
 use std::thread::Thread;
 
 use super::entry;
-use super::frame::{self, Frame, Panic};
+use super::frame::Frame;
 use super::methods::pool_methods;
+use super::panics::{self, Panic};
 use super::pooled::Pooled;
 use crate::announce::Hold;
 use crate::object::Object;
@@ -167,6 +168,6 @@ impl Drop for DetachedPool {
     #[inline]
     fn drop(&mut self) {
         // SAFETY: everything that the pool lent borrowed it.
-        frame::resume(unsafe { self.frame.drain() });
+        panics::resume(unsafe { self.frame.drain() });
     }
 }

@@ -80,7 +80,7 @@ macro_rules! pool_methods {
                 // SAFETY: `&mut self` ends every borrow of the pool.
                 let panic = unsafe { self.frame().drain() };
                 self.frame().reuse();
-                $crate::pool::frame::resume(panic);
+                $crate::pool::panics::resume(panic);
             }
 
             /// Sends every release, newest first, and closes the pool. With the `collect` feature it

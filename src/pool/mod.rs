@@ -7,6 +7,7 @@ mod entry;
 mod frame;
 mod guard;
 mod methods;
+mod panics;
 mod pooled;
 mod stack;
 mod warnings;
@@ -19,9 +20,10 @@ pub use warnings::set_growth_warning;
 
 pub(crate) use detached::{Lane, WakeOnDrop};
 pub(crate) use entry::Entry;
-pub(crate) use frame::{Frame, Panic, discard};
-#[cfg(feature = "collect")]
-pub(crate) use frame::{keep_first, resume};
+pub(crate) use frame::Frame;
 pub(crate) use guard::isolated;
+pub(crate) use panics::{Panic, discard};
+#[cfg(feature = "collect")]
+pub(crate) use panics::{keep_first, resume};
 #[cfg(feature = "diagnostics")]
 pub(crate) use {stack::map_open_frames, warnings::sites_without_pool};

@@ -13,7 +13,8 @@ use std::ops::Deref;
 use std::panic::Location;
 use std::ptr::NonNull;
 
-use super::frame::{self, Frame, KEPT_BYTES};
+use super::frame::{Frame, KEPT_BYTES};
+use super::panics;
 use crate::probe::Site;
 use crate::sync::{at_exit, local};
 
@@ -127,7 +128,7 @@ unsafe fn close_slowly(node: NodeRef, isolate: bool) {
             stack.close_and_tidy(node);
         }
     });
-    frame::resume(panic);
+    panics::resume(panic);
 }
 
 #[inline(always)]

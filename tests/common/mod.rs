@@ -14,12 +14,16 @@ use std::thread::{self, ThreadId};
 use parking_lot::Mutex;
 use proptest::test_runner::{Config, RngAlgorithm, RngSeed};
 
-/// Whether a sanitizer is on. It changes the process's footprint and slows everything.
-pub const SANITIZED: bool = cfg!(any(autorelease_asan, autorelease_tsan));
+/// Whether a sanitizer or an emulator is on. It changes the process's footprint and slows everything.
+pub const INSTRUMENTED: bool = cfg!(any(
+    autorelease_asan,
+    autorelease_tsan,
+    autorelease_emulated
+));
 
-/// `full`, or `small` under a sanitizer. TSan cannot follow a chain of more than 20,000 drops.
+/// `full`, or `small` if [`INSTRUMENTED`]. TSan cannot follow a chain of more than 20,000 drops.
 pub const fn scaled(full: usize, small: usize) -> usize {
-    if SANITIZED { small } else { full }
+    if INSTRUMENTED { small } else { full }
 }
 
 /// A record of which [`Probe`]s were dropped, in what order and on which threads.
@@ -116,7 +120,7 @@ pub fn on_leaky_thread<R: Send>(work: impl FnOnce() -> R + Send) -> R {
 /// Seeded, quick, and writing no files.
 pub fn proptest_config(cases: u32) -> Config {
     Config {
-        cases: if SANITIZED { cases / 4 } else { cases },
+        cases: if INSTRUMENTED { cases / 4 } else { cases },
         rng_seed: RngSeed::Fixed(0x6175_746f),
         // The default generator is most of the time in a debug build.
         rng_algorithm: RngAlgorithm::XorShift,

@@ -1,27 +1,27 @@
-//! A frame: one pool's deferred releases, and the drain that sends them.
+//! A frame: one pool's deferred releases, and the buffer that holds them.
 
-use std::any::Any;
+mod drain;
+mod reads;
+mod vacancies;
+
 use std::cell::{Cell, RefCell, UnsafeCell};
 use std::mem;
-use std::panic::{self, AssertUnwindSafe};
 
 use rustc_hash::{FxBuildHasher, FxHashSet};
+
+pub(super) use vacancies::Ticket;
 
 use super::entry::Entry;
 use super::warnings;
 use crate::block::Head;
-use crate::probe::{HighWater, Note, Site};
-use crate::sync::exiting;
-use crate::{deep_drop, heap};
+use crate::heap;
+use crate::probe::{HighWater, Site};
 
 /// The most buffer that an empty frame holds on to, and that a thread's spare frames share.
 pub(super) const KEPT_BYTES: usize = 4 << 20;
 const FIRST_CAPACITY: usize = 16;
 /// How many slot reads a reserved frame takes beside its objects.
 const RESERVED_READS: usize = 64;
-
-/// The payload of the first destructor that panicked in a drain.
-pub(crate) type Panic = Box<dyn Any + Send>;
 
 /// # Invariants
 ///
@@ -51,21 +51,6 @@ pub(crate) struct Frame {
     /// How many entries it promises to take without allocating.
     reserved: usize,
     high_water: HighWater,
-}
-
-/// An `Autoreleased`'s claim to a vacancy.
-#[derive(Clone, Copy)]
-pub(super) struct Ticket {
-    index: usize,
-    serial: u64,
-}
-
-impl Ticket {
-    /// No frame's serial gets this far.
-    pub(super) const VOID: Self = Self {
-        index: 0,
-        serial: u64::MAX,
-    };
 }
 
 impl Frame {
@@ -122,7 +107,8 @@ impl Frame {
     /// `work` must not run users' code or reach the frame again.
     #[inline(always)]
     fn with_entries<R>(&self, work: impl FnOnce(&mut Vec<Entry>) -> R) -> R {
-        // SAFETY: a frame that is written is one thread's, and by the first invariant no other reference is live.
+        // SAFETY: a frame that is written is one thread's, and by the first invariant no other
+        // reference is live.
         work(unsafe { &mut *self.entries.get() })
     }
 
@@ -191,33 +177,6 @@ impl Frame {
         self.len() + kept_for_reads < self.limit.get()
     }
 
-    #[inline(always)]
-    pub(crate) fn last_read(&self) -> &Cell<Option<Head>> {
-        &self.last_read
-    }
-
-    #[inline(always)]
-    pub(crate) fn counts_reads(&self) -> bool {
-        self.counts_reads.get()
-    }
-
-    pub(crate) fn count_reads(&self) {
-        self.counts_reads.set(true);
-        self.untidy.set(true);
-    }
-
-    #[inline]
-    pub(crate) fn has_counted(&self, object: Head) -> bool {
-        self.counted.borrow().contains(&object.as_ptr().addr())
-    }
-
-    /// Returns whether the object is new to the frame. If so, the caller must add its entry.
-    #[inline]
-    pub(crate) fn note_counted(&self, object: Head) -> bool {
-        self.untidy.set(true);
-        self.counted.borrow_mut().insert(object.as_ptr().addr())
-    }
-
     /// Appends an entry, and returns its index.
     ///
     /// # Safety
@@ -275,163 +234,6 @@ impl Frame {
         self.limit.set(self.capacity().min(warn_at));
     }
 
-    /// Keeps a place for a release that comes later.
-    ///
-    /// # Safety
-    ///
-    /// The frame has room, or has just grown.
-    #[inline(always)]
-    pub(super) unsafe fn reserve(&self, note: Note) -> Ticket {
-        let serial = self.serial.get();
-        // SAFETY: the caller's duty.
-        let index = unsafe { self.push(Entry::vacancy(serial).noted(note)) };
-        Ticket { index, serial }
-    }
-
-    /// Whether no vacancy has left since the ticket was given, so that its own is still here.
-    #[inline(always)]
-    pub(super) fn is_current(&self, ticket: Ticket) -> bool {
-        ticket.serial == self.serial.get()
-    }
-
-    /// Whether the ticket's vacancy is still here. If not, the ticket is spent.
-    pub(super) fn honours(&self, ticket: Ticket) -> bool {
-        let waiting = self.with_entries(|entries| {
-            let entry = entries.get(ticket.index);
-            entry.is_some_and(|entry| entry.is_vacancy_for(ticket.serial))
-        });
-        if !waiting {
-            self.strays.update(|strays| strays - 1);
-        }
-        waiting
-    }
-
-    /// # Safety
-    ///
-    /// The ticket's vacancy is still here.
-    #[inline(always)]
-    pub(super) unsafe fn fill(&self, ticket: Ticket, entry: Entry) {
-        // SAFETY: the ticket's index is that of a vacancy.
-        self.with_entries(|entries| unsafe { entries.as_mut_ptr().add(ticket.index).write(entry) });
-    }
-
-    /// Leaves a vacancy's release to its handle.
-    #[cold]
-    fn abandon_vacancy(&self) {
-        self.serial.update(|serial| serial + 1);
-        self.strays.update(|strays| strays + 1);
-    }
-
-    /// Whether an `Autoreleased` will still ask this frame about its ticket.
-    pub(super) fn has_strays(&self) -> bool {
-        self.strays.get() != 0
-    }
-
-    /// Sends every release, newest first, those added meanwhile included.
-    ///
-    /// # Safety
-    ///
-    /// Nothing that was lent from this frame is used again.
-    #[inline(always)]
-    #[must_use]
-    pub(crate) unsafe fn drain(&self) -> Option<Panic> {
-        // SAFETY: the caller's duty.
-        unsafe {
-            if self.release_quickly() {
-                return None;
-            }
-            self.drain_the_rest()
-        }
-    }
-
-    /// Releases the newest entries for as long as that takes no call, and returns whether that
-    /// was all. Having no calls, it has no registers to save.
-    ///
-    /// # Safety
-    ///
-    /// As for [`Frame::drain`].
-    #[inline(always)]
-    pub(super) unsafe fn release_quickly(&self) -> bool {
-        self.with_entries(|entries| {
-            let mut rest = entries.as_slice();
-            // SAFETY: nothing borrows through the entries, and each one released is cut off.
-            unsafe {
-                while let [earlier @ .., last] = rest
-                    && last.try_release(|| self.last_read.set(None))
-                {
-                    rest = earlier;
-                }
-                let len = rest.len();
-                entries.set_len(len);
-                len == 0
-            }
-        })
-    }
-
-    /// # Safety
-    ///
-    /// As for [`Frame::drain`].
-    #[inline(never)]
-    pub(super) unsafe fn drain_the_rest(&self) -> Option<Panic> {
-        let mut first = None;
-        // SAFETY: the caller's duty.
-        unsafe {
-            self.drain_reporting(|payload| keep_first(&mut first, payload));
-        }
-        first
-    }
-
-    /// Drains, and passes each destructor's panic to `report`.
-    ///
-    /// # Safety
-    ///
-    /// As for [`Frame::drain`].
-    #[inline(always)]
-    pub(crate) unsafe fn drain_reporting(&self, mut report: impl FnMut(Panic)) {
-        self.last_read.set(None);
-        let release_all = || {
-            while let Some(entry) = self.with_entries(Vec::pop) {
-                if entry.is_vacancy() {
-                    self.abandon_vacancy();
-                    continue;
-                }
-                let more_may_be_quick = entry.is_plain();
-                // SAFETY: the entry has left the frame, and nothing borrows through any.
-                unsafe {
-                    entry
-                        .note
-                        .send(|| Some(self.opened_at.get()), || entry.release());
-                    if more_may_be_quick {
-                        self.release_quickly();
-                    }
-                }
-            }
-        };
-        // A drop guard would abort on the second panic. Catching and going round again does not.
-        while let Err(payload) =
-            panic::catch_unwind(AssertUnwindSafe(|| deep_drop::with_room(release_all)))
-        {
-            report(payload);
-        }
-    }
-
-    /// Moves the releases that nothing borrows through to the end of `other`, in order.
-    pub(super) fn move_unlent_to(&self, other: &Self) {
-        let (lent, unlent): (Vec<_>, Vec<_>) = self
-            .with_entries(mem::take)
-            .into_iter()
-            .partition(Entry::is_lent);
-        self.limit.set(0);
-        self.with_entries(|entries| *entries = lent);
-        for entry in unlent {
-            if entry.is_vacancy() {
-                self.abandon_vacancy();
-            } else {
-                other.with_entries(|entries| entries.push(entry));
-            }
-        }
-    }
-
     #[inline(always)]
     pub(super) fn is_untidy(&self) -> bool {
         self.untidy.get()
@@ -439,7 +241,7 @@ impl Frame {
 
     /// Shows `visit` each entry's note, and returns where the pool was opened and its most entries.
     #[cfg(feature = "diagnostics")]
-    pub(crate) fn inspect(&self, visit: impl FnMut(Note)) -> (Site, usize) {
+    pub(crate) fn inspect(&self, visit: impl FnMut(crate::probe::Note)) -> (Site, usize) {
         self.with_entries(|entries| entries.iter().map(|entry| entry.note).for_each(visit));
         (self.opened_at.get(), self.high_water.0.get())
     }
@@ -450,15 +252,7 @@ impl Frame {
         if !self.untidy.get() {
             return;
         }
-        self.counts_reads.set(false);
-        let mut counted = self.counted.borrow_mut();
-        let used = counted.len();
-        if used != 0 {
-            counted.clear();
-            // Clearing takes time in proportion to the capacity.
-            counted.shrink_to(self.reserved.max(2 * used));
-        }
-        drop(counted);
+        self.forget_reads();
         if self.buffer_bytes() > KEPT_BYTES && self.reserved == 0 {
             let outgrown = self.outgrown.take();
             self.free_buffers();
@@ -484,36 +278,5 @@ impl Frame {
         self.with_entries(Vec::shrink_to_fit);
         drop(self.outgrown.take());
         self.counted.borrow_mut().shrink_to_fit();
-    }
-}
-
-/// Carries on with a drain's first panic, unless that would abort the process.
-#[inline(always)]
-pub(crate) fn resume(panic: Option<Panic>) {
-    #[cold]
-    fn resume(payload: Panic) {
-        if std::thread::panicking() || exiting() {
-            return discard(payload);
-        }
-        panic::resume_unwind(payload);
-    }
-    if let Some(payload) = panic {
-        resume(payload);
-    }
-}
-
-#[cold]
-pub(crate) fn keep_first(first: &mut Option<Panic>, payload: Panic) {
-    match first {
-        None => *first = Some(payload),
-        Some(_) => discard(payload),
-    }
-}
-
-/// Drops a panic's payload, whose own destructor may panic.
-#[cold]
-pub(crate) fn discard(payload: Panic) {
-    if let Err(second) = panic::catch_unwind(AssertUnwindSafe(|| drop(payload))) {
-        mem::forget(second);
     }
 }

@@ -1,0 +1,115 @@
+//! Sending a frame's releases.
+
+use std::mem;
+use std::panic::{self, AssertUnwindSafe};
+
+use super::{Entry, Frame};
+use crate::deep_drop;
+use crate::pool::panics::{Panic, keep_first};
+
+impl Frame {
+    /// Sends every release, newest first, those added meanwhile included.
+    ///
+    /// # Safety
+    ///
+    /// Nothing that was lent from this frame is used again.
+    #[inline(always)]
+    #[must_use]
+    pub(crate) unsafe fn drain(&self) -> Option<Panic> {
+        // SAFETY: the caller's duty.
+        unsafe {
+            if self.release_quickly() {
+                return None;
+            }
+            self.drain_the_rest()
+        }
+    }
+
+    /// Releases the newest entries for as long as that takes no call, and returns whether that
+    /// was all. Having no calls, it has no registers to save.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Frame::drain`].
+    #[inline(always)]
+    pub(in crate::pool) unsafe fn release_quickly(&self) -> bool {
+        self.with_entries(|entries| {
+            let mut rest = entries.as_slice();
+            // SAFETY: nothing borrows through the entries, and each one released is cut off.
+            unsafe {
+                while let [earlier @ .., last] = rest
+                    && last.try_release(|| self.last_read.set(None))
+                {
+                    rest = earlier;
+                }
+                let len = rest.len();
+                entries.set_len(len);
+                len == 0
+            }
+        })
+    }
+
+    /// # Safety
+    ///
+    /// As for [`Frame::drain`].
+    #[inline(never)]
+    pub(in crate::pool) unsafe fn drain_the_rest(&self) -> Option<Panic> {
+        let mut first = None;
+        // SAFETY: the caller's duty.
+        unsafe {
+            self.drain_reporting(|payload| keep_first(&mut first, payload));
+        }
+        first
+    }
+
+    /// Drains, and passes each destructor's panic to `report`.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Frame::drain`].
+    #[inline(always)]
+    pub(crate) unsafe fn drain_reporting(&self, mut report: impl FnMut(Panic)) {
+        self.last_read.set(None);
+        let release_all = || {
+            while let Some(entry) = self.with_entries(Vec::pop) {
+                if entry.is_vacancy() {
+                    self.abandon_vacancy();
+                    continue;
+                }
+                let more_may_be_quick = entry.is_plain();
+                // SAFETY: the entry has left the frame, and nothing borrows through any.
+                unsafe {
+                    entry
+                        .note
+                        .send(|| Some(self.opened_at.get()), || entry.release());
+                    if more_may_be_quick {
+                        self.release_quickly();
+                    }
+                }
+            }
+        };
+        // A drop guard would abort on the second panic. Catching and going round again does not.
+        while let Err(payload) =
+            panic::catch_unwind(AssertUnwindSafe(|| deep_drop::with_room(release_all)))
+        {
+            report(payload);
+        }
+    }
+
+    /// Moves the releases that nothing borrows through to the end of `other`, in order.
+    pub(in crate::pool) fn move_unlent_to(&self, other: &Self) {
+        let (lent, unlent): (Vec<_>, Vec<_>) = self
+            .with_entries(mem::take)
+            .into_iter()
+            .partition(Entry::is_lent);
+        self.limit.set(0);
+        self.with_entries(|entries| *entries = lent);
+        for entry in unlent {
+            if entry.is_vacancy() {
+                self.abandon_vacancy();
+            } else {
+                other.with_entries(|entries| entries.push(entry));
+            }
+        }
+    }
+}

@@ -1,0 +1,47 @@
+//! What a frame remembers of the slots read into it, so that it adds no object twice.
+
+use std::cell::Cell;
+
+use super::Frame;
+use crate::block::Head;
+
+impl Frame {
+    #[inline(always)]
+    pub(crate) fn last_read(&self) -> &Cell<Option<Head>> {
+        &self.last_read
+    }
+
+    #[inline(always)]
+    pub(crate) fn counts_reads(&self) -> bool {
+        self.counts_reads.get()
+    }
+
+    pub(crate) fn count_reads(&self) {
+        self.counts_reads.set(true);
+        self.untidy.set(true);
+    }
+
+    #[inline]
+    pub(crate) fn has_counted(&self, object: Head) -> bool {
+        self.counted.borrow().contains(&object.as_ptr().addr())
+    }
+
+    /// Returns whether the object is new to the frame. If so, the caller must add its entry.
+    #[inline]
+    pub(crate) fn note_counted(&self, object: Head) -> bool {
+        self.untidy.set(true);
+        self.counted.borrow_mut().insert(object.as_ptr().addr())
+    }
+
+    #[inline]
+    pub(super) fn forget_reads(&self) {
+        self.counts_reads.set(false);
+        let mut counted = self.counted.borrow_mut();
+        let used = counted.len();
+        if used != 0 {
+            counted.clear();
+            // Clearing takes time in proportion to the capacity.
+            counted.shrink_to(self.reserved.max(2 * used));
+        }
+    }
+}

@@ -1,0 +1,41 @@
+//! What becomes of destructors' panics.
+
+use std::any::Any;
+use std::mem;
+use std::panic::{self, AssertUnwindSafe};
+
+use crate::sync::exiting;
+
+/// The payload of the first destructor that panicked in a drain.
+pub(crate) type Panic = Box<dyn Any + Send>;
+
+/// Carries on with a drain's first panic, unless that would abort the process.
+#[inline(always)]
+pub(crate) fn resume(panic: Option<Panic>) {
+    #[cold]
+    fn resume(payload: Panic) {
+        if std::thread::panicking() || exiting() {
+            return discard(payload);
+        }
+        panic::resume_unwind(payload);
+    }
+    if let Some(payload) = panic {
+        resume(payload);
+    }
+}
+
+#[cold]
+pub(crate) fn keep_first(first: &mut Option<Panic>, payload: Panic) {
+    match first {
+        None => *first = Some(payload),
+        Some(_) => discard(payload),
+    }
+}
+
+/// Drops a panic's payload, whose own destructor may panic.
+#[cold]
+pub(crate) fn discard(payload: Panic) {
+    if let Err(second) = panic::catch_unwind(AssertUnwindSafe(|| drop(payload))) {
+        mem::forget(second);
+    }
+}
