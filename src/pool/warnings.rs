@@ -50,9 +50,11 @@ pub(super) fn pool_grew(opened_at: Site, threshold: usize) {
     ));
 }
 
+/// How often each line has autoreleased with no pool, and whether that was logged.
+type Sites = FxHashMap<Site, (usize, bool)>;
+
 struct Unpooled {
-    /// How often each line has autoreleased with no pool, and whether that was logged.
-    sites: RefCell<Option<ManuallyDrop<FxHashMap<Site, (usize, bool)>>>>,
+    sites: RefCell<Option<ManuallyDrop<Sites>>>,
     /// All that is kept once the thread's exit work has run.
     last: Cell<Option<Site>>,
 }
