@@ -1,6 +1,8 @@
 //! Each model races one collection with a thread that can still reach a ring of two, in one of
 //! the ways that fool a subtraction of counts. The ring must stay whole.
 
+use std::cell::Cell;
+
 use super::spawn;
 use super::value::{Census, Value};
 use crate::collect::{self, Trace, Tracer};
@@ -28,8 +30,15 @@ impl Trace for Mutex<Link> {
     }
 }
 
+std::thread_local!(static SHARED: Cell<bool> = const { Cell::new(false) });
+
 fn node(census: &Census, fixed: Link) -> Retained<Node> {
-    Retained::tracked(Node {
+    let track = if SHARED.get() {
+        Retained::tracked
+    } else {
+        Retained::tracked_local
+    };
+    track(Node {
         value: census.value(1),
         fixed,
         locked: Mutex::new(None),
@@ -37,15 +46,16 @@ fn node(census: &Census, fixed: Link) -> Retained<Node> {
     })
 }
 
-/// The collector scans in the order of creation, so each model runs from either end.
+/// The collector scans in the order of creation, so each model runs from either end. Local objects
+/// skip the survey, which shows the trial at its worst: as if every guess had been wrong.
 fn race(preemptions: usize, build: fn(&Census, bool) -> Box<dyn FnOnce()>) {
-    for reversed in [false, true] {
-        super::model(preemptions, move || {
+    for (shared, reversed) in [(false, false), (false, true), (true, false), (true, true)] {
+        SHARED.set(shared);
+        super::model(if shared { 2 } else { preemptions }, move || {
             let census = Census::default();
-            let mutate = build(&census, reversed);
-            let collector = spawn(collect::now);
-            mutate();
-            collector.join().unwrap();
+            let mutator = spawn(build(&census, reversed));
+            collect::now();
+            mutator.join().unwrap();
             collect::now();
             assert_eq!(census.alive(), 0);
         });
