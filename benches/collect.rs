@@ -1,4 +1,4 @@
-//! The collector against its peers.
+//! The collector against its peers, and what it costs untracked objects.
 
 mod suite;
 
@@ -9,6 +9,8 @@ fn main() {
     let deep = std::thread::Builder::new().stack_size(4 << 30);
     let run = || {
         let suite = &mut Suite::new("3-collect");
+        suite.section("Untracked, with collect on");
+        suite::basics::sample::<suite::pointers::Std>(suite);
         suite.section("Cycles");
         suite::cycles::compare(suite);
     };

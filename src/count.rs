@@ -27,19 +27,35 @@ const TRACKED_WEAK_LIMIT: u32 = 1 << 29;
 /// only the processor's sign flag, which is quicker than having the old value back.
 pub(crate) struct Counts(AtomicU64);
 
+/// Whether the object is alive and untracked, with counts so small that the weak count has not
+/// carried into the high half. Reading such a word takes no division.
+#[inline(always)]
+const fn is_ordinary(word: u64) -> bool {
+    word & (0xfc << 56 | 1 << 31) == 0
+}
+
+#[inline(always)]
 const fn strong(word: u64) -> u32 {
+    if is_ordinary(word) {
+        return (word >> 32) as u32 + 1;
+    }
+    std::hint::cold_path();
     (word.wrapping_add(STRONG) / STRONG) as u32
 }
 
+#[inline(always)]
 const fn weak(word: u64) -> u32 {
-    (word.wrapping_add(STRONG) % STRONG) as u32
+    word.wrapping_add(STRONG)
+        .wrapping_sub(STRONG.wrapping_mul(strong(word) as u64)) as u32
 }
 
+#[inline(always)]
 const fn is_tracked(word: u64) -> bool {
-    cfg!(feature = "collect") && weak(word) >= TRACKED
+    cfg!(feature = "collect") && !is_ordinary(word) && weak(word) >= TRACKED
 }
 
 /// The number of `Weak`s of a live object, without the registry's hold on a tracked one.
+#[inline(always)]
 const fn weak_handles(word: u64) -> u32 {
     if is_tracked(word) {
         (weak(word) - TRACKED).saturating_sub(1)
@@ -158,7 +174,7 @@ impl Counts {
     pub(crate) fn retain_weak(&self) {
         // Relaxed: as in `retain`.
         let old = self.0.fetch_add(1, Ordering::Relaxed);
-        if weak(old) >= LIMIT {
+        if !is_ordinary(old) && weak(old) >= LIMIT {
             if !is_tracked(old) {
                 overflow(LIMIT);
             } else if weak_handles(old) >= TRACKED_WEAK_LIMIT {
@@ -232,10 +248,21 @@ mod tests {
 
     #[test]
     fn both_counts_are_read_back_and_the_sign_marks_the_limit() {
-        for strongs in [0, 1, 2, LIMIT - 1, LIMIT, LIMIT + 1] {
-            for weaks in [0, 1, LIMIT, TRACKED + TRACKED_WEAK_LIMIT] {
+        for strongs in [
+            0,
+            1,
+            2,
+            1 << 26,
+            (1 << 26) + 1,
+            1 << 30,
+            LIMIT - 1,
+            LIMIT,
+            LIMIT + 1,
+        ] {
+            for weaks in [0, 1, LIMIT, TRACKED, TRACKED + TRACKED_WEAK_LIMIT] {
                 let word = (u64::from(strongs) * STRONG + u64::from(weaks)).wrapping_sub(STRONG);
                 assert_eq!((strong(word), weak(word)), (strongs, weaks));
+                assert!(!is_ordinary(word) || weaks < TRACKED);
                 // A tracked object's weak count takes the room of one strong handle.
                 let limit = LIMIT - u32::from(weaks > LIMIT);
                 assert_eq!(word.cast_signed() < 0, !(1..=limit).contains(&strongs));

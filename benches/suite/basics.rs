@@ -140,3 +140,24 @@ pub fn compare<P: Family<Ptr<Record>: Send + Sync>>(suite: &mut Suite, targets: 
         );
     }
 }
+
+/// A few of the same rows, to show what a feature costs objects that do not use it.
+pub fn sample<P: Family<Ptr<Record>: Sync>>(suite: &mut Suite) {
+    let peer = [(P::NAME, new_and_drop::<P, Record>())];
+    suite.row("new + drop", 1, None, new_and_drop::<Ours, Record>(), peer);
+    for round in [Round::<false>(1), Round(16)] {
+        let (work, peer) = (
+            format!("{} a pool, by alloc", round.0),
+            [in_vectors::<P, Record, _>(round)],
+        );
+        suite.row(&work, round.0, None, by_alloc::<Record, _>(round), peer);
+    }
+    let peer = [(P::NAME, retain_and_release::<P>(1))];
+    suite.row(
+        "retain + release, 1 thread(s)",
+        1,
+        None,
+        retain_and_release::<Ours>(1),
+        peer,
+    );
+}
