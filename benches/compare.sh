@@ -9,6 +9,8 @@ rm -rf "$target/tmp/compare"
 cargo build --release --example plugin
 AUTORELEASE_PLUGIN=$(ls "$target"/release/examples/libplugin.{so,dylib} 2>/dev/null || true)
 export AUTORELEASE_PLUGIN
+# mimalloc's quickest form puts all of the plugin's thread-locals in glibc's small static reserve.
+export GLIBC_TUNABLES=glibc.rtld.optional_static_tls=16384
 
 measure() {
   echo "measuring $1; criterion's own output is in $target/$1.log" >&2
