@@ -165,7 +165,7 @@ impl<T> Filling<T> {
     /// Writes elements until there is no more room or no more come.
     #[inline(always)]
     fn fill(&mut self, elements: impl Iterator<Item = T>) {
-        /// Keeps the length in a register, so that the loop can become a `memcpy`.
+        /// Keeps the length in a register, so that the loop can be vectorised.
         struct Written<'a>(&'a mut usize, usize);
         impl Drop for Written<'_> {
             #[inline(always)]
@@ -220,9 +220,13 @@ impl<T: Clone> From<&[T]> for Retained<[T]> {
     #[inline]
     #[cfg_attr(feature = "diagnostics", track_caller)]
     fn from(elements: &[T]) -> Self {
-        let mut filling = Filling::new(elements.len());
-        filling.fill(elements.iter().cloned());
-        filling.finish()
+        let mut room = Self::new_uninit_slice(elements.len());
+        // SAFETY: the object is new and so unique. Every element is written, or else the panic
+        // drops those that were.
+        unsafe {
+            room.value.as_mut().write_clone_of_slice(elements);
+            room.assume_init()
+        }
     }
 }
 
