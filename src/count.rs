@@ -110,8 +110,8 @@ impl Counts {
     /// Whether the caller's strong handle is the only handle of either kind.
     #[inline(always)]
     pub(crate) fn is_unique(&self) -> bool {
-        // Acquires from `release` and `release_weak`. Both counts come from
-        // one load, so a handle that changes kind cannot slip between them.
+        // Acquires from `release` and `release_weak`. Both counts come from one load, so a
+        // handle that changes kind cannot slip between them.
         self.0.load(Ordering::Acquire) == UNIQUE
     }
 
@@ -165,8 +165,7 @@ impl Counts {
     /// Whether the hold that [`Counts::release`] left the caller with is the only one.
     #[inline(always)]
     pub(crate) fn has_no_weaks(&self) -> bool {
-        // Acquires from `release_weak`.
-        // The strong count is now 0, or 1 if `release` found the handle unique.
+        // Acquires from `release_weak`. `release` leaves a unique handle's count as it was.
         matches!(self.0.load(Ordering::Acquire), UNIQUE | DEAD)
     }
 

@@ -240,7 +240,8 @@ fn note_panic(outcome: &mut Result<(), DestructorsPanicked>, payload: Panic) {
         .or(payload.downcast_ref::<&str>().copied())
         .unwrap_or("a payload that is not text");
     // A logger that panics must not cut the drain short.
-    let log = || log::error!(target: "autorelease", "a destructor panicked on the reclaimer's thread: {message}");
+    const WHAT: &str = "a destructor panicked on the reclaimer's thread";
+    let log = || log::error!(target: "autorelease", "{WHAT}: {message}");
     panic::catch_unwind(log).unwrap_or_else(pool::discard);
     match outcome {
         Ok(()) => {

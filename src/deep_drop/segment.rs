@@ -36,7 +36,13 @@ local! {
 #[cold]
 pub(super) extern "C" fn in_a_segment(here: usize) -> bool {
     SEGMENTS.with(|segments| {
-        let has_room = || segments.recent.get().checked_sub(here).is_some_and(|used| used <= SPAN);
+        let has_room = || {
+            segments
+                .recent
+                .get()
+                .checked_sub(here)
+                .is_some_and(|used| used <= SPAN)
+        };
         has_room() || {
             let above = segments.tops.borrow().range(here..).next().copied();
             segments.recent.set(above.unwrap_or(0));

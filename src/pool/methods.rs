@@ -83,8 +83,8 @@ macro_rules! pool_methods {
                 $crate::pool::panics::resume(panic);
             }
 
-            /// Sends every release, newest first, and closes the pool. With the `collect` feature it
-            /// then collects cycles if that is due, which dropping the pool does not.
+            /// Sends every release, newest first, and closes the pool. With the `collect` feature
+            /// it then collects cycles if that is due, which dropping the pool does not.
             ///
             /// # Panics
             ///

@@ -1,5 +1,8 @@
 //! The probes with diagnostics off. `on.rs` documents them.
-#![allow(clippy::extra_unused_type_parameters, reason = "the signatures are those of `on.rs`")]
+#![allow(
+    clippy::extra_unused_type_parameters,
+    reason = "the signatures are those of `on.rs`"
+)]
 
 use std::alloc::Layout;
 use std::ptr::NonNull;

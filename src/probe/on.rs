@@ -69,7 +69,8 @@ impl Record {
         }
         let death = Death::examine(NonNull::from(self).addr());
         // Releases the box to the load in `check`.
-        self.death.store(death.map_or(UNEXAMINED, Box::into_raw), Release);
+        self.death
+            .store(death.map_or(UNEXAMINED, Box::into_raw), Release);
     }
 
     /// The block is about to be freed. Returns true if the quarantine has taken it instead.
@@ -77,11 +78,16 @@ impl Record {
     /// # Safety
     ///
     /// The caller has the memory: `block`, of `layout`, with `this` in it.
-    pub(crate) unsafe fn hold_back(this: NonNull<Self>, block: NonNull<u8>, layout: Layout) -> bool {
+    pub(crate) unsafe fn hold_back(
+        this: NonNull<Self>,
+        block: NonNull<u8>,
+        layout: Layout,
+    ) -> bool {
         // SAFETY: the caller's duty. The record is dropped once: here, or by the quarantine.
         unsafe {
             this.as_ref().died();
-            let held = this.as_ref().examined().is_some() && zombies::quarantine(this, block, layout);
+            let held =
+                this.as_ref().examined().is_some() && zombies::quarantine(this, block, layout);
             if !held {
                 this.drop_in_place();
             }
@@ -109,8 +115,13 @@ impl Record {
         };
         let (name, made, here) = (maker.type_name, maker.site, Location::caller());
         if !self.death.load(Relaxed).is_null() {
-            let died = self.examined().map_or("while zombies were off".into(), Death::to_string);
-            panic!("zombie: {verb} of a dead {name}\n  called at {here}\n  made at {made}\n  died {died}");
+            let died = self
+                .examined()
+                .map_or("while zombies were off".into(), Death::to_string);
+            panic!(
+                "zombie: {verb} of a dead {name}\n  called at {here}\n  made at {made}\n  \
+                 died {died}"
+            );
         }
         if !spends {
             return;
@@ -166,11 +177,15 @@ impl Note {
     /// The count to be released keeps that record allocated.
     #[inline]
     #[track_caller]
-    pub(crate) unsafe fn deferred<T: ?Sized>(record: impl FnOnce() -> Option<NonNull<Record>>) -> Self {
+    pub(crate) unsafe fn deferred<T: ?Sized>(
+        record: impl FnOnce() -> Option<NonNull<Record>>,
+    ) -> Self {
         let record = record();
         if let Some(record) = record {
             // SAFETY: the caller's duty.
-            unsafe { record.as_ref() }.pending.fetch_add(CHANGE + 1, SeqCst);
+            unsafe { record.as_ref() }
+                .pending
+                .fetch_add(CHANGE + 1, SeqCst);
         }
         let added = Some((type_name::<T>(), Location::caller()));
         Self { added, record }
@@ -187,7 +202,9 @@ impl Note {
             return release();
         };
         // SAFETY: the caller's duty.
-        unsafe { record.as_ref() }.pending.fetch_add(CHANGE - 1, SeqCst);
+        unsafe { record.as_ref() }
+            .pending
+            .fetch_add(CHANGE - 1, SeqCst);
         match pool() {
             Some(pool) => Cause::Drain { pool, added }.during(record.addr(), release),
             None => release(),

@@ -30,7 +30,9 @@ thread_local! {
 }
 
 fn replace_current(scope: Option<Arc<Scope>>) -> Option<Arc<Scope>> {
-    CURRENT.replace(scope.map(ManuallyDrop::new)).map(ManuallyDrop::into_inner)
+    CURRENT
+        .replace(scope.map(ManuallyDrop::new))
+        .map(ManuallyDrop::into_inner)
 }
 
 fn current() -> Option<Arc<Scope>> {
@@ -61,7 +63,10 @@ impl Scope {
 
     pub(crate) fn alive(&self) -> Vec<Alive> {
         let all = self.alive.lock();
-        all.values().filter(|alive| alive.objects != 0).copied().collect()
+        all.values()
+            .filter(|alive| alive.objects != 0)
+            .copied()
+            .collect()
     }
 
     pub(super) fn add_to_current(maker: &'static Maker, bytes: usize) -> Option<Arc<Self>> {
@@ -87,7 +92,13 @@ impl Scope {
             bytes: 0,
         };
         for scope in std::iter::successors(Some(self), |scope| scope.outer.as_deref()) {
-            change(scope.alive.lock().entry(ptr::from_ref(maker).addr()).or_insert(none));
+            change(
+                scope
+                    .alive
+                    .lock()
+                    .entry(ptr::from_ref(maker).addr())
+                    .or_insert(none),
+            );
         }
     }
 }

@@ -51,8 +51,16 @@ impl Gauge {
 
     /// Live, peak and total.
     pub(crate) fn read(&self) -> [u64; 3] {
-        let spare: u64 = self.shards.iter().map(|shard| shard.spare.load(Relaxed)).sum();
-        let total = self.shards.iter().map(|shard| shard.total.load(Relaxed)).sum();
+        let spare: u64 = self
+            .shards
+            .iter()
+            .map(|shard| shard.spare.load(Relaxed))
+            .sum();
+        let total = self
+            .shards
+            .iter()
+            .map(|shard| shard.total.load(Relaxed))
+            .sum();
         let peak = self.minted.load(Relaxed);
         [peak.saturating_sub(spare), peak, total]
     }
@@ -119,7 +127,10 @@ impl Maker {
         // So that the mode announces itself at the start, not at the first death.
         super::zombies::are_on();
         let makers = &mut *MAKERS.write();
-        let of_type = makers.by_type.entry(type_name).or_insert_with(|| Box::leak(Box::default()));
+        let of_type = makers
+            .by_type
+            .entry(type_name)
+            .or_insert_with(|| Box::leak(Box::default()));
         makers.by_site.entry((type_name, site)).or_insert_with(|| {
             Box::leak(Box::new(Self {
                 type_name,

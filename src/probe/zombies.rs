@@ -33,7 +33,9 @@ pub(crate) fn are_on() -> bool {
         match value.to_ascii_lowercase().to_str() {
             Some("1" | "true" | "yes" | "on") => turn_on(),
             Some("" | "0" | "false" | "no" | "off") => {}
-            _ => eprintln!("autorelease: {VARIABLE} is {value:?}; set it to 1 or 0. Zombies are off."),
+            _ => eprintln!(
+                "autorelease: {VARIABLE} is {value:?}; set it to 1 or 0. Zombies are off."
+            ),
         }
     });
     ON.load(Ordering::Relaxed)
@@ -107,7 +109,10 @@ impl Death {
         if !are_on() {
             return None;
         }
-        let cause = CAUSE.get().filter(|blamed| blamed.0 == who).map(|blamed| blamed.1);
+        let cause = CAUSE
+            .get()
+            .filter(|blamed| blamed.0 == who)
+            .map(|blamed| blamed.1);
         let mut frames = [ptr::null_mut(); FRAMES];
         if cause.is_none() {
             let mut room = frames.iter_mut();
@@ -120,22 +125,44 @@ impl Death {
     fn users_frame(&self) -> Option<String> {
         let mut found = None;
         for &address in self.frames.iter().take_while(|address| !address.is_null()) {
-            backtrace::resolve(address, |symbol| found = found.take().or_else(|| describe(symbol)));
+            backtrace::resolve(address, |symbol| {
+                found = found.take().or_else(|| describe(symbol))
+            });
         }
         found
     }
 }
 
 fn describe(symbol: &backtrace::Symbol) -> Option<String> {
-    const CRATES: [&str; 8] = ["autorelease::", "backtrace::", "corosensei::", "core::", "alloc::", "std::", "hashbrown::", "__rust"];
+    const CRATES: [&str; 8] = [
+        "autorelease::",
+        "backtrace::",
+        "corosensei::",
+        "core::",
+        "alloc::",
+        "std::",
+        "hashbrown::",
+        "__rust",
+    ];
     // With line tables only, an inlined frame's name has no path, so its file has to tell.
-    const SOURCES: [&str; 6] = ["/library/core/", "/library/alloc/", "/library/std/", "/hashbrown-", "/backtrace-", "/corosensei-"];
+    const SOURCES: [&str; 6] = [
+        "/library/core/",
+        "/library/alloc/",
+        "/library/std/",
+        "/hashbrown-",
+        "/backtrace-",
+        "/corosensei-",
+    ];
     let name = format!("{:#}", symbol.name()?);
     let ours = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
     let file = symbol.filename();
-    if CRATES.iter().any(|prefix| name.trim_start_matches('<').starts_with(prefix))
+    if CRATES
+        .iter()
+        .any(|prefix| name.trim_start_matches('<').starts_with(prefix))
         || file.is_some_and(|file| file.starts_with(&ours) || file.starts_with("/rustc"))
-        || file.and_then(Path::to_str).is_some_and(|file| SOURCES.iter().any(|part| file.contains(part)))
+        || file
+            .and_then(Path::to_str)
+            .is_some_and(|file| SOURCES.iter().any(|part| file.contains(part)))
     {
         return None;
     }
@@ -150,7 +177,10 @@ impl fmt::Display for Death {
         match self.cause {
             Some(Cause::Release(site)) => write!(f, "by the release at {site}"),
             Some(Cause::Drain { pool, added }) => {
-                write!(f, "in the drain of the pool opened at {pool}, where it was put at {added}")
+                write!(
+                    f,
+                    "in the drain of the pool opened at {pool}, where it was put at {added}"
+                )
             }
             None => match self.users_frame() {
                 Some(frame) => write!(f, "when its last handle was dropped {frame}"),
@@ -184,7 +214,10 @@ impl Quarantine {
     /// Frees the oldest first.
     fn shrink_to(&mut self, bytes: usize) {
         while self.bytes > bytes {
-            let zombie = self.zombies.pop_front().expect("the bytes are the zombies'");
+            let zombie = self
+                .zombies
+                .pop_front()
+                .expect("the bytes are the zombies'");
             self.bytes -= cost(zombie.layout);
             // SAFETY: the quarantine owned the block and the record in it.
             unsafe {
@@ -200,7 +233,11 @@ impl Quarantine {
 /// # Safety
 ///
 /// As for [`Record::hold_back`].
-pub(super) unsafe fn quarantine(record: NonNull<Record>, block: NonNull<u8>, layout: Layout) -> bool {
+pub(super) unsafe fn quarantine(
+    record: NonNull<Record>,
+    block: NonNull<u8>,
+    layout: Layout,
+) -> bool {
     let mut quarantine = QUARANTINE.lock();
     let Some(room) = quarantine.limit.checked_sub(cost(layout)) else {
         return false;
@@ -209,7 +246,11 @@ pub(super) unsafe fn quarantine(record: NonNull<Record>, block: NonNull<u8>, lay
     if on {
         quarantine.shrink_to(room);
         quarantine.bytes += cost(layout);
-        quarantine.zombies.push_back(Zombie { record, block, layout });
+        quarantine.zombies.push_back(Zombie {
+            record,
+            block,
+            layout,
+        });
     }
     on
 }
