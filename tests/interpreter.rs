@@ -1,6 +1,6 @@
 //! The `interpreter` example: its answers, its errors and its memory.
-// It takes a minute under an emulator, and reaches nothing of the crate that other tests do not.
-#![cfg(not(autorelease_emulated))]
+// It is slow under the checkers, and reaches nothing of the crate that other tests do not.
+#![cfg(not(autorelease_check))]
 
 mod common;
 #[expect(dead_code, reason = "its `main` is not called")]

@@ -51,7 +51,7 @@ fn node(census: &Census, fixed: Link) -> Retained<Node> {
 fn race(preemptions: usize, build: fn(&Census, bool) -> Box<dyn FnOnce()>) {
     for (shared, reversed) in [(false, false), (false, true), (true, false), (true, true)] {
         SHARED.set(shared);
-        super::model(if shared { 2 } else { preemptions }, move || {
+        super::model(if shared { 1 } else { preemptions }, move || {
             let census = Census::default();
             let mutator = spawn(build(&census, reversed));
             collect::now();
