@@ -114,7 +114,7 @@ pub(crate) unsafe fn free_inline(block: NonNull<u8>, class: Class) {
 #[inline(always)]
 pub(crate) unsafe fn try_free(block: NonNull<u8>, class: Class) -> bool {
     // SAFETY: the duties are the same.
-    unsafe { free_into_lease(block, class) || extend_batch(block) }
+    unsafe { free_into_lease(block, class) || { std::hint::cold_path(); extend_batch(block) } }
 }
 
 /// Returns whether the block is of the page that this thread has leased, and so has been freed.
@@ -147,7 +147,7 @@ unsafe fn extend_batch(block: NonNull<u8>) -> bool {
     // SAFETY: the caller hands over a block of a page, which is aligned for a link.
     unsafe {
         let page = Page::of(block);
-        let batch = &heap().batches[page.number() % BATCHES];
+        let batch = heap().batch_for(page);
         let extends = batch.page.get() == Some(page) && batch.left.get() != 1;
         if extends {
             batch.push(block);
@@ -198,7 +198,7 @@ unsafe extern "C" fn start_or_end_batch(block: NonNull<u8>) {
         // SAFETY: the caller hands over a block of a page, which is aligned for a link.
         unsafe {
             let page = Page::of(block);
-            let batch = &heap.batches[page.number() % BATCHES];
+            let batch = heap.batch_for(page);
             if batch.page.get() != Some(page) {
                 batch.flush_if_any();
                 // A stale count may not include this block.
@@ -228,6 +228,11 @@ fn give_all_back() {
 }
 
 impl Heap {
+    #[inline(always)]
+    fn batch_for(&self, page: Page) -> &Batch {
+        &self.batches[page.number() % BATCHES]
+    }
+
     /// Sees to it that what the thread now holds goes back: at its exit, or now if that is past.
     #[inline]
     fn plan_for_exit(&self) {
@@ -254,6 +259,7 @@ impl Bin {
             self.free.set(unsafe { block.cast::<Link>().read() });
             return Some(block);
         }
+        std::hint::cold_path();
         let block = self.next.get();
         if block == self.end.get() {
             return None;

@@ -18,7 +18,7 @@ type Word = MaybeUninit<*mut ()>;
 struct Words(Word, Word);
 
 /// How to release one type of handle. Aligned to leave room for the tags.
-#[repr(align(8))]
+#[repr(align(16))]
 struct Releaser(unsafe fn(Word, Word));
 
 /// The rest of the kind is a size class, and the first word a [`Head`].
@@ -27,6 +27,8 @@ const PLAIN: usize = 1;
 const LENT: usize = 2;
 /// The words are a [`Place`] and the [`Head`] announced there.
 const ANNOUNCED: usize = 4;
+/// The rest of the kind is a serial number.
+const VACANT: usize = 8;
 /// More than the tags need, so that the class is already an offset into the heap's table.
 const TAG_BITS: u32 = 5;
 
@@ -35,13 +37,28 @@ const TAG_BITS: u32 = 5;
 /// # Invariants
 ///
 /// `kind` is one of three things:
-/// - null: a vacancy, whose words start with its ticket;
+/// - tagged [`VACANT`]: a vacancy. Where `kind` is too narrow for its [`Serial`], the words hold it;
 /// - tagged [`PLAIN`]: one count of an object that needs no drop, so it takes no indirect call;
 /// - else a [`Releaser`] for what is in `words`, perhaps tagged [`ANNOUNCED`].
 pub(crate) struct Entry {
     words: Words,
     kind: *const Releaser,
     pub(super) note: Note,
+}
+
+/// Tells a frame's vacancies apart. It is already tagged, so a vacancy takes one store.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct Serial(u64);
+
+impl Serial {
+    pub(super) const FIRST: Self = Self(VACANT as u64);
+    /// No frame gets this far.
+    pub(super) const VOID: Self = Self(0);
+    const FITS_IN_KIND: bool = fits::<Self, usize>();
+
+    pub(super) fn next(self) -> Self {
+        Self(self.0 + 2 * VACANT as u64)
+    }
 }
 
 /// A handle that only a drain drops.
@@ -150,20 +167,22 @@ impl Entry {
 
     /// A place kept for an `Autoreleased` to fill.
     #[inline(always)]
-    pub(super) fn vacancy(ticket: u64) -> Self {
+    pub(super) fn vacancy(serial: Serial) -> Self {
         let mut words = Words(Word::uninit(), Word::uninit());
-        // SAFETY: two words hold a `u64`.
-        unsafe { (&raw mut words).cast::<u64>().write_unaligned(ticket) };
+        if !Serial::FITS_IN_KIND {
+            // SAFETY: two words hold a `u64`.
+            unsafe { (&raw mut words).cast::<Serial>().write_unaligned(serial) };
+        }
         Self {
             words,
-            kind: ptr::null(),
+            kind: ptr::without_provenance(serial.0 as usize),
             note: Note::NONE,
         }
     }
 
     #[inline(always)]
     pub(super) fn is_vacancy(&self) -> bool {
-        self.kind.is_null()
+        self.kind.addr() & VACANT != 0
     }
 
     #[inline(always)]
@@ -171,10 +190,12 @@ impl Entry {
         self.plain().is_some()
     }
 
-    pub(super) fn is_vacancy_for(&self, ticket: u64) -> bool {
-        // SAFETY: a vacancy's words start with its ticket.
-        self.is_vacancy()
-            && unsafe { (&raw const self.words).cast::<u64>().read_unaligned() } == ticket
+    pub(super) fn is_vacancy_for(&self, serial: Serial) -> bool {
+        // Equal kinds make this a vacancy.
+        self.kind.addr() == serial.0 as usize
+            && (Serial::FITS_IN_KIND
+                // SAFETY: the type's invariant.
+                || unsafe { (&raw const self.words).cast::<Serial>().read_unaligned() } == serial)
     }
 
     /// Marks the entry as one that only its pool's owner may release.

@@ -1,6 +1,7 @@
 //! Sending a frame's releases.
 
 use std::mem;
+use std::ops::Range;
 use std::panic::{self, AssertUnwindSafe};
 
 use super::{Entry, Frame};
@@ -34,18 +35,20 @@ impl Frame {
     #[inline(always)]
     pub(in crate::pool) unsafe fn release_quickly(&self) -> bool {
         self.with_entries(|entries| {
-            let mut rest = entries.as_slice();
-            // SAFETY: nothing borrows through the entries, and each one released is cut off.
+            let Range { start, mut end } = entries.as_ptr_range();
+            // SAFETY: `end` stays within the entries. Nothing borrows through them, and each one
+            // released is cut off.
             unsafe {
-                while let [earlier @ .., last] = rest
-                    && last.try_release(|| self.last_read.set(None))
-                {
-                    rest = earlier;
+                while end != start {
+                    if !(*end.sub(1)).try_release(|| self.last_read.set(None)) {
+                        entries.set_len(end.offset_from_unsigned(start));
+                        return false;
+                    }
+                    end = end.sub(1);
                 }
-                let len = rest.len();
-                entries.set_len(len);
-                len == 0
+                entries.set_len(0);
             }
+            true
         })
     }
 

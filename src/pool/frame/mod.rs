@@ -11,7 +11,7 @@ use rustc_hash::{FxBuildHasher, FxHashSet};
 
 pub(super) use vacancies::Ticket;
 
-use super::entry::Entry;
+use super::entry::{Entry, Serial};
 use super::warnings;
 use crate::block::Head;
 use crate::heap;
@@ -36,7 +36,7 @@ pub(crate) struct Frame {
     outgrown: Cell<Vec<Entry>>,
     /// The length at which a push takes the slow path, to grow or to warn.
     limit: Cell<usize>,
-    serial: Cell<u64>,
+    serial: Cell<Serial>,
     strays: Cell<usize>,
     opened_at: Cell<Site>,
     warned: Cell<bool>,
@@ -60,7 +60,7 @@ impl Frame {
             entries: UnsafeCell::new(Vec::new()),
             outgrown: Cell::new(Vec::new()),
             limit: Cell::new(0),
-            serial: Cell::new(0),
+            serial: Cell::new(Serial::FIRST),
             strays: Cell::new(0),
             opened_at: Cell::new(opened_at),
             warned: Cell::new(false),
@@ -91,7 +91,7 @@ impl Frame {
         frame.counted.get_mut().reserve(room);
         let entries = frame.entries.get_mut();
         entries.reserve_exact(room);
-        entries.resize_with(room, || Entry::vacancy(1));
+        entries.resize_with(room, || Entry::vacancy(Serial::FIRST));
         std::hint::black_box(entries).clear();
         frame
     }

@@ -1,20 +1,20 @@
 //! The places that a frame keeps for `Autoreleased` handles to fill.
 
 use super::{Entry, Frame};
+use crate::pool::entry::Serial;
 use crate::probe::Note;
 
 /// An `Autoreleased`'s claim to a vacancy.
 #[derive(Clone, Copy)]
 pub(in crate::pool) struct Ticket {
     index: usize,
-    serial: u64,
+    serial: Serial,
 }
 
 impl Ticket {
-    /// No frame's serial gets this far.
     pub(in crate::pool) const VOID: Self = Self {
         index: 0,
-        serial: u64::MAX,
+        serial: Serial::VOID,
     };
 }
 
@@ -62,7 +62,7 @@ impl Frame {
     /// Leaves a vacancy's release to its handle.
     #[cold]
     pub(super) fn abandon_vacancy(&self) {
-        self.serial.update(|serial| serial + 1);
+        self.serial.update(Serial::next);
         self.strays.update(|strays| strays + 1);
     }
 
