@@ -237,7 +237,7 @@ impl Head {
         // SAFETY: the caller has a weak hold, and with no other, the memory.
         unsafe {
             self.record().as_ref().died();
-            if self.counts().has_no_weaks() {
+            if self.counts().is_unique() {
                 self.free(Shape::of(value), outlined);
             } else {
                 std::hint::cold_path();
@@ -269,6 +269,9 @@ impl Head {
     unsafe extern "C" fn leave_to_weaks(self, value: Layout) {
         // SAFETY: the value is gone, and the caller has a weak hold to give up.
         unsafe {
+            if self.counts().is_last_hold() {
+                return self.free(Shape::of(value), true);
+            }
             self.save_layout(value);
             self.release_weak();
         }
@@ -359,7 +362,7 @@ impl Head {
             if !self.counts().release() {
                 return;
             }
-            if self.counts().has_no_weaks() {
+            if self.counts().is_unique() {
                 heap::free_small(self.0.cast(), class);
             } else {
                 self.leave_to_weaks(filling(class));

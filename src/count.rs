@@ -162,11 +162,11 @@ impl Counts {
                 .is_ok()
     }
 
-    /// Whether the hold that [`Counts::release`] left the caller with is the only one.
+    /// Whether the caller's weak hold is all that is left of a dead object.
     #[inline(always)]
-    pub(crate) fn has_no_weaks(&self) -> bool {
-        // Acquires from `release_weak`. `release` leaves a unique handle's count as it was.
-        matches!(self.0.load(Ordering::Acquire), UNIQUE | DEAD)
+    pub(crate) fn is_last_hold(&self) -> bool {
+        // Acquires from `release_weak`.
+        self.0.load(Ordering::Acquire) == DEAD
     }
 
     #[inline]
@@ -185,7 +185,7 @@ impl Counts {
     /// Gives up a weak hold, and returns whether the caller is left with the memory.
     #[inline]
     pub(crate) fn release_weak(&self) -> bool {
-        // Releases this hold's uses to the load below, `is_unique` and `has_no_weaks`.
+        // Releases this hold's uses to the load below, `is_unique` and `is_last_hold`.
         if self.0.fetch_sub(1, Ordering::Release) != DEAD {
             return false;
         }

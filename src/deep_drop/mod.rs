@@ -44,14 +44,20 @@ cfg_select! {
 const CALLERS_SHARE: usize = 16 << 10;
 
 local! {
-    /// Where on its stack the outermost destructor started, or 0 if none is running.
-    static OUTERMOST: Cell<usize> = Cell::new(0);
+    /// Where the outermost destructor's share of the stack ends, or 0 if none is running.
+    static FLOOR: Cell<usize> = Cell::new(0);
 }
 
 /// Says that the caller is inside [`with_room`]. It is `pub` because a hidden method of `Object`
 /// takes it; users can neither name nor make one.
 #[derive(Debug)]
 pub struct HasRoom(pub(crate) ());
+
+/// Whether a destructor is running already, and another may start this close below it.
+#[inline(always)]
+pub(crate) fn has_room() -> bool {
+    stack_pointer().wrapping_sub(FLOOR.with(Cell::get)) <= CALLERS_SHARE
+}
 
 /// Runs `work`, which runs destructors, where there is stack for it.
 #[inline(always)]
@@ -61,17 +67,16 @@ pub(crate) fn with_room(work: impl FnOnce()) {
         #[inline(always)]
         fn drop(&mut self) {
             if self.0 {
-                OUTERMOST.with(|start| start.set(0));
+                FLOOR.with(|floor| floor.set(0));
             }
         }
     }
 
     let here = stack_pointer();
-    let start = OUTERMOST.with(Cell::get);
-    let outermost = start == 0;
+    let outermost = FLOOR.with(Cell::get) == 0;
     if outermost {
-        OUTERMOST.with(|start| start.set(here));
-    } else if start.wrapping_sub(here) > CALLERS_SHARE && !in_a_segment(here) {
+        FLOOR.with(|floor| floor.set(here.wrapping_sub(CALLERS_SHARE)));
+    } else if !has_room() && !in_a_segment(here) {
         // Either the room is used up, or a destructor has switched to a coroutine's stack.
         return elsewhere(work);
     }
@@ -82,7 +87,7 @@ pub(crate) fn with_room(work: impl FnOnce()) {
 /// Whether a release or a drain is running a destructor on this thread.
 #[cfg(feature = "collect")]
 pub(crate) fn in_destructor() -> bool {
-    OUTERMOST.with(Cell::get) != 0
+    FLOOR.with(Cell::get) != 0
 }
 
 #[cold]

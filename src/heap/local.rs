@@ -114,7 +114,12 @@ pub(crate) unsafe fn free_inline(block: NonNull<u8>, class: Class) {
 #[inline(always)]
 pub(crate) unsafe fn try_free(block: NonNull<u8>, class: Class) -> bool {
     // SAFETY: the duties are the same.
-    unsafe { free_into_lease(block, class) || { std::hint::cold_path(); extend_batch(block) } }
+    unsafe {
+        free_into_lease(block, class) || {
+            std::hint::cold_path();
+            extend_batch(block)
+        }
+    }
 }
 
 /// Returns whether the block is of the page that this thread has leased, and so has been freed.

@@ -168,6 +168,23 @@ impl<T: ?Sized> Retained<T> {
     /// The caller has given up the object's last strong handle.
     #[inline(never)]
     unsafe fn destroy(value: NonNull<T>) {
+        // SAFETY: the duties are the same.
+        unsafe {
+            if deep_drop::has_room() {
+                Self::destroy_here(value);
+            } else {
+                Self::destroy_with_room(value);
+            }
+        }
+    }
+
+    /// Kept apart, so that a nested drop saves no registers for its bookkeeping.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Retained::destroy`].
+    #[inline(never)]
+    unsafe fn destroy_with_room(value: NonNull<T>) {
         deep_drop::with_room(
             #[inline(always)]
             // SAFETY: the duties are the same.
