@@ -1,5 +1,6 @@
 //! One deferred release, with its type erased.
 
+use std::cell::UnsafeCell;
 use std::mem::{self, ManuallyDrop, MaybeUninit};
 use std::ptr::{self, NonNull};
 
@@ -8,7 +9,7 @@ use crate::block::Head;
 use crate::deep_drop::HasRoom;
 use crate::heap::Class;
 use crate::object::Object;
-use crate::probe::{Note, Origin};
+use crate::probe::{Note, Origin, Site};
 
 type Word = MaybeUninit<*mut ()>;
 
@@ -19,7 +20,34 @@ struct Words(Word, Word);
 
 /// How to release one type of handle. Aligned to leave room for the tags.
 #[repr(align(16))]
-struct Releaser(unsafe fn(Word, Word));
+struct Releaser {
+    one: unsafe fn(Word, Word),
+    /// Pops and releases entries for as long as they are of that kind, with no indirect call.
+    run: unsafe fn(&Entries, *const Releaser),
+}
+
+impl Releaser {
+    const fn of<V>() -> Self {
+        #[inline]
+        unsafe fn one<V>(first: Word, second: Word) {
+            let words = Words(first, second);
+            // SAFETY: this releaser is only ever paired with words that hold a `V`.
+            drop(unsafe { (&raw const words).cast::<V>().read() });
+        }
+        unsafe fn run<V>(entries: &Entries, kind: *const Releaser) {
+            while let Some(Entry { words, .. }) =
+                entries.with(|all| all.pop_if(|last| last.kind == kind))
+            {
+                // SAFETY: the entry has left the frame, and its kind is this releaser.
+                unsafe { one::<V>(words.0, words.1) };
+            }
+        }
+        Self {
+            one: one::<V>,
+            run: run::<V>,
+        }
+    }
+}
 
 /// The rest of the kind is a size class, and the first word a [`Head`].
 const PLAIN: usize = 1;
@@ -38,12 +66,42 @@ const TAG_BITS: u32 = 5;
 ///
 /// `kind` is one of three things:
 /// - tagged [`VACANT`]: a vacancy. Where `kind` is too narrow for its [`Serial`], the words hold it;
-/// - tagged [`PLAIN`]: one count of an object that needs no drop, so it takes no indirect call;
+/// - tagged [`PLAIN`]: one count of an object that needs no drop, so it takes no indirect call.
+///   With diagnostics on, no object is plain, so these have no note to send;
 /// - else a [`Releaser`] for what is in `words`, perhaps tagged [`ANNOUNCED`].
 pub(crate) struct Entry {
     words: Words,
     kind: *const Releaser,
     pub(super) note: Note,
+}
+
+/// A frame's entries, oldest first.
+///
+/// # Invariants
+///
+/// No reference to the vector is held while users' code runs, be it a destructor or a logger.
+/// The global allocator does run meanwhile, and so must not use this crate.
+pub(super) struct Entries(UnsafeCell<Vec<Entry>>);
+
+impl Entries {
+    pub(super) const fn new() -> Self {
+        Self(UnsafeCell::new(Vec::new()))
+    }
+
+    /// `work` must not run users' code or reach the entries again.
+    #[inline(always)]
+    pub(super) fn with<R>(&self, work: impl FnOnce(&mut Vec<Entry>) -> R) -> R {
+        // SAFETY: entries that are written are one thread's, and by the invariant no other
+        // reference is live.
+        work(unsafe { &mut *self.0.get() })
+    }
+
+    #[inline(always)]
+    pub(super) fn len(&self) -> usize {
+        // SAFETY: as in `with`. It is a shared borrow, because all threads ask this of the frame
+        // that stands for none.
+        unsafe { &*self.0.get() }.len()
+    }
 }
 
 /// Tells a frame's vacancies apart. It is already tagged, so a vacancy takes one store.
@@ -149,15 +207,10 @@ impl Entry {
     /// `V` fits in [`Words`], and as for [`Entry::of_object`].
     #[inline(always)]
     unsafe fn inline<V>(value: V) -> Self {
-        unsafe fn release<V>(first: Word, second: Word) {
-            let words = Words(first, second);
-            // SAFETY: this releaser is only ever paired with words that hold a `V`.
-            drop(unsafe { (&raw const words).cast::<V>().read() });
-        }
         let mut words = Words(Word::uninit(), Word::uninit());
         // SAFETY: the caller promises that it fits.
         unsafe { (&raw mut words).cast::<V>().write(value) };
-        let kind: &'static Releaser = const { &Releaser(release::<V>) };
+        let kind: &'static Releaser = const { &Releaser::of::<V>() };
         Self {
             words,
             kind,
@@ -183,11 +236,6 @@ impl Entry {
     #[inline(always)]
     pub(super) fn is_vacancy(&self) -> bool {
         self.kind.addr() & VACANT != 0
-    }
-
-    #[inline(always)]
-    pub(super) fn is_plain(&self) -> bool {
-        self.plain().is_some()
     }
 
     pub(super) fn is_vacancy_for(&self, serial: Serial) -> bool {
@@ -223,7 +271,7 @@ impl Entry {
 
     /// The object and its class, if the entry is plain.
     #[inline(always)]
-    fn plain(&self) -> Option<(Head, Class)> {
+    pub(super) fn plain(&self) -> Option<(Head, Class)> {
         let kind = self.kind.addr();
         // SAFETY: the tag says that these are what `of_object` stored.
         (kind & PLAIN != 0).then(|| unsafe {
@@ -258,17 +306,26 @@ impl Entry {
         }
     }
 
+    /// Sends the release, and those of its kind at the end of `rest`. `pool` is where the pool
+    /// was opened.
+    ///
     /// # Safety
     ///
-    /// The entry is not a vacancy, and nothing borrows through it.
+    /// The entry is neither plain nor a vacancy, and nothing borrows through it or `rest`.
     #[inline(always)]
-    pub(super) unsafe fn release(self) {
-        if let Some((head, class)) = self.plain() {
-            // SAFETY: the entry has one count to give up.
-            return unsafe { head.release_plain(class) };
-        }
+    pub(super) unsafe fn release(self, rest: &Entries, pool: impl FnOnce() -> Site) {
         let releaser = self.kind.map_addr(|kind| kind & !(LENT | ANNOUNCED));
-        // SAFETY: by the invariant it is the releaser for these words.
-        unsafe { ((*releaser).0)(self.words.0, self.words.1) };
+        // SAFETY: by the invariant it is the releaser for these words, and for any of this kind.
+        unsafe {
+            self.note.send(
+                || Some(pool()),
+                || ((*releaser).one)(self.words.0, self.words.1),
+            );
+            // A run would not send its entries' notes.
+            let is_alike = |next: &Self| size_of::<Note>() == 0 && next.kind == self.kind;
+            if rest.with(|rest| rest.last().is_some_and(is_alike)) {
+                ((*releaser).run)(rest, self.kind);
+            }
+        }
     }
 }

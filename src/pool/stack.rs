@@ -220,6 +220,7 @@ impl Stack {
     }
 
     /// Takes the frames above `keep` off the stack, oldest first. They stay open for their guards.
+    #[inline(never)]
     fn set_aside_above(&self, keep: NodeRef) {
         let root = self.root.get();
         // Under interleaved coroutines, `keep` may have been set aside itself.

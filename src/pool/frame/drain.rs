@@ -34,7 +34,7 @@ impl Frame {
     /// As for [`Frame::drain`].
     #[inline(always)]
     pub(in crate::pool) unsafe fn release_quickly(&self) -> bool {
-        self.with_entries(|entries| {
+        self.entries.with(|entries| {
             let Range { start, mut end } = entries.as_ptr_range();
             // SAFETY: `end` stays within the entries. Nothing borrows through them, and each one
             // released is cut off.
@@ -74,19 +74,16 @@ impl Frame {
     pub(crate) unsafe fn drain_reporting(&self, mut report: impl FnMut(Panic)) {
         self.last_read.set(None);
         let release_all = || {
-            while let Some(entry) = self.with_entries(Vec::pop) {
-                if entry.is_vacancy() {
-                    self.abandon_vacancy();
-                    continue;
-                }
-                let more_may_be_quick = entry.is_plain();
+            while let Some(entry) = self.entries.with(Vec::pop) {
                 // SAFETY: the entry has left the frame, and nothing borrows through any.
                 unsafe {
-                    entry
-                        .note
-                        .send(|| Some(self.opened_at.get()), || entry.release());
-                    if more_may_be_quick {
+                    if let Some((head, class)) = entry.plain() {
+                        head.release_plain(class);
                         self.release_quickly();
+                    } else if entry.is_vacancy() {
+                        self.abandon_vacancy();
+                    } else {
+                        entry.release(&self.entries, || self.opened_at.get());
                     }
                 }
             }
@@ -102,16 +99,17 @@ impl Frame {
     /// Moves the releases that nothing borrows through to the end of `other`, in order.
     pub(in crate::pool) fn move_unlent_to(&self, other: &Self) {
         let (lent, unlent): (Vec<_>, Vec<_>) = self
-            .with_entries(mem::take)
+            .entries
+            .with(mem::take)
             .into_iter()
             .partition(Entry::is_lent);
         self.limit.set(0);
-        self.with_entries(|entries| *entries = lent);
+        self.entries.with(|entries| *entries = lent);
         for entry in unlent {
             if entry.is_vacancy() {
                 self.abandon_vacancy();
             } else {
-                other.with_entries(|entries| entries.push(entry));
+                other.entries.with(|entries| entries.push(entry));
             }
         }
     }

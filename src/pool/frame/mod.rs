@@ -4,14 +4,14 @@ mod drain;
 mod reads;
 mod vacancies;
 
-use std::cell::{Cell, RefCell, UnsafeCell};
+use std::cell::{Cell, RefCell};
 use std::mem;
 
 use rustc_hash::{FxBuildHasher, FxHashSet};
 
 pub(super) use vacancies::Ticket;
 
-use super::entry::{Entry, Serial};
+use super::entry::{Entries, Entry, Serial};
 use super::warnings;
 use crate::block::Head;
 use crate::heap;
@@ -25,13 +25,11 @@ const RESERVED_READS: usize = 64;
 
 /// # Invariants
 ///
-/// - No reference to `entries` is held while users' code runs, be it a destructor or a logger.
-///   The global allocator does run meanwhile, and so must not use this crate.
 /// - `limit` is at most the buffer's capacity.
 /// - `serial` goes up whenever a vacancy leaves unfilled, so the same index and ticket never
 ///   name two vacancies. `strays` counts the handles of such vacancies that are still about.
 pub(crate) struct Frame {
-    entries: UnsafeCell<Vec<Entry>>,
+    entries: Entries,
     /// The last buffer that was small enough to keep, while a larger one is in use.
     outgrown: Cell<Vec<Entry>>,
     /// The length at which a push takes the slow path, to grow or to warn.
@@ -57,7 +55,7 @@ impl Frame {
     #[inline]
     pub(crate) const fn new(opened_at: Site) -> Self {
         Self {
-            entries: UnsafeCell::new(Vec::new()),
+            entries: Entries::new(),
             outgrown: Cell::new(Vec::new()),
             limit: Cell::new(0),
             serial: Cell::new(Serial::FIRST),
@@ -89,10 +87,11 @@ impl Frame {
         frame.reserved = room;
         frame.limit.set(room);
         frame.counted.get_mut().reserve(room);
-        let entries = frame.entries.get_mut();
-        entries.reserve_exact(room);
-        entries.resize_with(room, || Entry::vacancy(Serial::FIRST));
-        std::hint::black_box(entries).clear();
+        frame.entries.with(|entries| {
+            entries.reserve_exact(room);
+            entries.resize_with(room, || Entry::vacancy(Serial::FIRST));
+            std::hint::black_box(entries).clear();
+        });
         frame
     }
 
@@ -102,14 +101,6 @@ impl Frame {
             Some(objects) => Self::with_reserve(self.opened_at.get(), objects),
             None => Self::new(self.opened_at.get()),
         }
-    }
-
-    /// `work` must not run users' code or reach the frame again.
-    #[inline(always)]
-    fn with_entries<R>(&self, work: impl FnOnce(&mut Vec<Entry>) -> R) -> R {
-        // SAFETY: a frame that is written is one thread's, and by the first invariant no other
-        // reference is live.
-        work(unsafe { &mut *self.entries.get() })
     }
 
     /// Readies a tidy frame for a new pool.
@@ -126,14 +117,12 @@ impl Frame {
 
     #[inline(always)]
     pub(crate) fn len(&self) -> usize {
-        // SAFETY: as in `with_entries`. It is a shared borrow, because all threads ask this of
-        // the frame that stands for none.
-        unsafe { &*self.entries.get() }.len()
+        self.entries.len()
     }
 
     #[inline(always)]
     fn capacity(&self) -> usize {
-        self.with_entries(|entries| entries.capacity())
+        self.entries.with(|entries| entries.capacity())
     }
 
     #[inline(always)]
@@ -187,7 +176,7 @@ impl Frame {
         let index = self.len();
         self.high_water.reach(index + 1);
         // SAFETY: the caller's duty.
-        self.with_entries(|entries| unsafe {
+        self.entries.with(|entries| unsafe {
             entries.as_mut_ptr().add(index).write(entry);
             entries.set_len(index + 1);
         });
@@ -214,7 +203,7 @@ impl Frame {
     /// Leaves room in the buffer for one more entry.
     pub(super) fn grow(&self) {
         self.untidy.set(true);
-        self.with_entries(|entries| {
+        self.entries.with(|entries| {
             let (len, bytes) = (entries.len(), size_of_val(entries.as_slice()));
             if len < entries.capacity() || 2 * bytes <= KEPT_BYTES {
                 return entries.reserve(FIRST_CAPACITY.saturating_sub(len).max(1));
@@ -242,7 +231,8 @@ impl Frame {
     /// Shows `visit` each entry's note, and returns where the pool was opened and its most entries.
     #[cfg(feature = "diagnostics")]
     pub(crate) fn inspect(&self, visit: impl FnMut(crate::probe::Note)) -> (Site, usize) {
-        self.with_entries(|entries| entries.iter().map(|entry| entry.note).for_each(visit));
+        self.entries
+            .with(|entries| entries.iter().map(|entry| entry.note).for_each(visit));
         (self.opened_at.get(), self.high_water.0.get())
     }
 
@@ -256,7 +246,7 @@ impl Frame {
         if self.buffer_bytes() > KEPT_BYTES && self.reserved == 0 {
             let outgrown = self.outgrown.take();
             self.free_buffers();
-            self.with_entries(|entries| *entries = outgrown);
+            self.entries.with(|entries| *entries = outgrown);
         }
     }
 
@@ -275,7 +265,7 @@ impl Frame {
     #[cold]
     pub(super) fn free_buffers(&self) {
         self.limit.set(0);
-        self.with_entries(Vec::shrink_to_fit);
+        self.entries.with(Vec::shrink_to_fit);
         drop(self.outgrown.take());
         self.counted.borrow_mut().shrink_to_fit();
     }

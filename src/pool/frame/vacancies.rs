@@ -40,7 +40,7 @@ impl Frame {
 
     /// Whether the ticket's vacancy is still here. If not, the ticket is spent.
     pub(in crate::pool) fn honours(&self, ticket: Ticket) -> bool {
-        let waiting = self.with_entries(|entries| {
+        let waiting = self.entries.with(|entries| {
             let entry = entries.get(ticket.index);
             entry.is_some_and(|entry| entry.is_vacancy_for(ticket.serial))
         });
@@ -56,7 +56,8 @@ impl Frame {
     #[inline(always)]
     pub(in crate::pool) unsafe fn fill(&self, ticket: Ticket, entry: Entry) {
         // SAFETY: the ticket's index is that of a vacancy.
-        self.with_entries(|entries| unsafe { entries.as_mut_ptr().add(ticket.index).write(entry) });
+        self.entries
+            .with(|entries| unsafe { entries.as_mut_ptr().add(ticket.index).write(entry) });
     }
 
     /// Leaves a vacancy's release to its handle.
