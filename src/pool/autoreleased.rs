@@ -142,7 +142,7 @@ impl<T: ?Sized, O: Object<Target = T>> Drop for Autoreleased<T, O> {
         unsafe {
             let object = ManuallyDrop::take(&mut self.object);
             if self.node.frame().is_current(self.ticket) {
-                fill(self.node, self.ticket, object, self.note);
+                fill(self.ticket, object, self.note);
             } else {
                 fill_or_release(self.node, self.ticket, object, self.note);
             }
@@ -152,14 +152,11 @@ impl<T: ?Sized, O: Object<Target = T>> Drop for Autoreleased<T, O> {
 
 /// # Safety
 ///
-/// These are the parts of an `Autoreleased`, and its vacancy is still there.
+/// These are the parts of an `Autoreleased`, and its ticket is current or renewed.
 #[inline(always)]
-unsafe fn fill<O: Object>(node: NodeRef, ticket: Ticket, object: O, note: Note) {
+unsafe fn fill<O: Object>(ticket: Ticket, object: O, note: Note) {
     // SAFETY: the frame drains on this thread, at a time that the handle's invariant allows.
-    unsafe {
-        node.frame()
-            .fill(ticket, Entry::of_object(object).noted(note))
-    };
+    unsafe { ticket.fill(Entry::of_object(object).noted(note)) };
 }
 
 /// # Safety
@@ -168,11 +165,11 @@ unsafe fn fill<O: Object>(node: NodeRef, ticket: Ticket, object: O, note: Note) 
 #[cold]
 #[inline(never)]
 unsafe fn fill_or_release<O: Object>(node: NodeRef, ticket: Ticket, object: O, note: Note) {
-    // SAFETY: the caller's duty; `honours` says whether the vacancy is still there.
+    // SAFETY: the caller's duty; `renew` says whether the vacancy is still there.
     unsafe {
         if node != NodeRef::NONE {
-            if node.frame().honours(ticket) {
-                return fill(node, ticket, object, note);
+            if let Some(ticket) = node.frame().renew(ticket) {
+                return fill(ticket, object, note);
             }
             node.free_if_unused();
         }

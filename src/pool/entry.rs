@@ -1,9 +1,9 @@
 //! One deferred release, with its type erased.
 
-use std::cell::UnsafeCell;
 use std::mem::{self, ManuallyDrop, MaybeUninit};
 use std::ptr::{self, NonNull};
 
+use super::buffer::Buffer;
 use crate::announce::Place;
 use crate::block::Head;
 use crate::deep_drop::HasRoom;
@@ -35,11 +35,11 @@ impl Releaser {
             drop(unsafe { (&raw const words).cast::<V>().read() });
         }
         unsafe fn run<V>(entries: &Entries, kind: *const Releaser) {
-            while let Some(Entry { words, .. }) =
-                entries.with(|all| all.pop_if(|last| last.kind == kind))
-            {
-                // SAFETY: the entry has left the frame, and its kind is this releaser.
-                unsafe { one::<V>(words.0, words.1) };
+            // SAFETY: each entry has left the frame, and its kind is this releaser.
+            unsafe {
+                while let Some(Entry { words, .. }) = entries.pop_if(|last| last.kind == kind) {
+                    one::<V>(words.0, words.1);
+                }
             }
         }
         Self {
@@ -60,7 +60,8 @@ const VACANT: usize = 8;
 /// More than the tags need, so that the class is already an offset into the heap's table.
 const TAG_BITS: u32 = 5;
 
-/// A release that has yet to be sent. Dropping an entry does not send it.
+/// A release that has yet to be sent. Dropping an entry does not send it, and of its copies
+/// only one is released.
 ///
 /// # Invariants
 ///
@@ -69,6 +70,7 @@ const TAG_BITS: u32 = 5;
 /// - tagged [`PLAIN`]: one count of an object that needs no drop, so it takes no indirect call.
 ///   With diagnostics on, no object is plain, so these have no note to send;
 /// - else a [`Releaser`] for what is in `words`, perhaps tagged [`ANNOUNCED`].
+#[derive(Clone, Copy)]
 pub(crate) struct Entry {
     words: Words,
     kind: *const Releaser,
@@ -76,33 +78,7 @@ pub(crate) struct Entry {
 }
 
 /// A frame's entries, oldest first.
-///
-/// # Invariants
-///
-/// No reference to the vector is held while users' code runs, be it a destructor or a logger.
-/// The global allocator does run meanwhile, and so must not use this crate.
-pub(super) struct Entries(UnsafeCell<Vec<Entry>>);
-
-impl Entries {
-    pub(super) const fn new() -> Self {
-        Self(UnsafeCell::new(Vec::new()))
-    }
-
-    /// `work` must not run users' code or reach the entries again.
-    #[inline(always)]
-    pub(super) fn with<R>(&self, work: impl FnOnce(&mut Vec<Entry>) -> R) -> R {
-        // SAFETY: entries that are written are one thread's, and by the invariant no other
-        // reference is live.
-        work(unsafe { &mut *self.0.get() })
-    }
-
-    #[inline(always)]
-    pub(super) fn len(&self) -> usize {
-        // SAFETY: as in `with`. It is a shared borrow, because all threads ask this of the frame
-        // that stands for none.
-        unsafe { &*self.0.get() }.len()
-    }
-}
+pub(super) type Entries = Buffer<Entry>;
 
 /// Tells a frame's vacancies apart. It is already tagged, so a vacancy takes one store.
 #[derive(Clone, Copy, PartialEq)]
@@ -322,8 +298,8 @@ impl Entry {
                 || ((*releaser).one)(self.words.0, self.words.1),
             );
             // A run would not send its entries' notes.
-            let is_alike = |next: &Self| size_of::<Note>() == 0 && next.kind == self.kind;
-            if rest.with(|rest| rest.last().is_some_and(is_alike)) {
+            let is_alike = |next: Self| size_of::<Note>() == 0 && next.kind == self.kind;
+            if rest.last().is_some_and(is_alike) {
                 ((*releaser).run)(rest, self.kind);
             }
         }

@@ -2,6 +2,7 @@
 
 pub(crate) mod after_drain;
 mod autoreleased;
+mod buffer;
 mod detached;
 mod entry;
 mod frame;

@@ -1,7 +1,5 @@
 //! Sending a frame's releases.
 
-use std::mem;
-use std::ops::Range;
 use std::panic::{self, AssertUnwindSafe};
 
 use super::{Entry, Frame};
@@ -34,22 +32,14 @@ impl Frame {
     /// As for [`Frame::drain`].
     #[inline(always)]
     pub(in crate::pool) unsafe fn release_quickly(&self) -> bool {
-        self.entries.with(|entries| {
-            let Range { start, mut end } = entries.as_ptr_range();
-            // SAFETY: `end` stays within the entries. Nothing borrows through them, and each one
-            // released is cut off.
-            unsafe {
-                while end != start {
-                    if !(*end.sub(1)).try_release(|| self.last_read.set(None)) {
-                        entries.set_len(end.offset_from_unsigned(start));
-                        return false;
-                    }
-                    end = end.sub(1);
-                }
-                entries.set_len(0);
-            }
-            true
-        })
+        // SAFETY: nothing borrows through the entries, and each one released is popped. A release
+        // that takes no call cannot reach the buffer.
+        unsafe {
+            self.entries.pop_while(
+                #[inline(always)]
+                |entry| entry.try_release(|| self.last_read.set(None)),
+            )
+        }
     }
 
     /// # Safety
@@ -74,9 +64,9 @@ impl Frame {
     pub(crate) unsafe fn drain_reporting(&self, mut report: impl FnMut(Panic)) {
         self.last_read.set(None);
         let release_all = || {
-            while let Some(entry) = self.entries.with(Vec::pop) {
-                // SAFETY: the entry has left the frame, and nothing borrows through any.
-                unsafe {
+            // SAFETY: each entry has left the frame, and nothing borrows through any.
+            unsafe {
+                while let Some(entry) = self.entries.pop_if(|_| true) {
                     if let Some((head, class)) = entry.plain() {
                         head.release_plain(class);
                         self.release_quickly();
@@ -98,18 +88,16 @@ impl Frame {
 
     /// Moves the releases that nothing borrows through to the end of `other`, in order.
     pub(in crate::pool) fn move_unlent_to(&self, other: &Self) {
-        let (lent, unlent): (Vec<_>, Vec<_>) = self
-            .entries
-            .with(mem::take)
-            .into_iter()
-            .partition(Entry::is_lent);
-        self.limit.set(0);
-        self.entries.with(|entries| *entries = lent);
+        let entries = self.replace_entries(Vec::new()).into_iter();
+        let (lent, unlent): (Vec<_>, Vec<_>) = entries.partition(Entry::is_lent);
+        self.replace_entries(lent);
         for entry in unlent {
             if entry.is_vacancy() {
                 self.abandon_vacancy();
             } else {
-                other.entries.with(|entries| entries.push(entry));
+                other.grow();
+                // SAFETY: it has just grown.
+                unsafe { other.push(entry) };
             }
         }
     }

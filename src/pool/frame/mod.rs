@@ -11,6 +11,7 @@ use rustc_hash::{FxBuildHasher, FxHashSet};
 
 pub(super) use vacancies::Ticket;
 
+use super::buffer::Position;
 use super::entry::{Entries, Entry, Serial};
 use super::warnings;
 use crate::block::Head;
@@ -25,15 +26,14 @@ const RESERVED_READS: usize = 64;
 
 /// # Invariants
 ///
-/// - `limit` is at most the buffer's capacity.
-/// - `serial` goes up whenever a vacancy leaves unfilled, so the same index and ticket never
-///   name two vacancies. `strays` counts the handles of such vacancies that are still about.
+/// `serial` goes up whenever a vacancy leaves unfilled, so the same index and serial never name
+/// two vacancies, and whenever the buffer is replaced. `strays` counts the handles of vacancies
+/// that have left which are still about.
 pub(crate) struct Frame {
+    /// At its limit a push takes the slow path, to grow or to warn.
     entries: Entries,
     /// The last buffer that was small enough to keep, while a larger one is in use.
     outgrown: Cell<Vec<Entry>>,
-    /// The length at which a push takes the slow path, to grow or to warn.
-    limit: Cell<usize>,
     serial: Cell<Serial>,
     strays: Cell<usize>,
     opened_at: Cell<Site>,
@@ -57,7 +57,6 @@ impl Frame {
         Self {
             entries: Entries::new(),
             outgrown: Cell::new(Vec::new()),
-            limit: Cell::new(0),
             serial: Cell::new(Serial::FIRST),
             strays: Cell::new(0),
             opened_at: Cell::new(opened_at),
@@ -85,13 +84,11 @@ impl Frame {
         let room = objects.saturating_add(RESERVED_READS);
         let mut frame = Self::new(opened_at);
         frame.reserved = room;
-        frame.limit.set(room);
         frame.counted.get_mut().reserve(room);
-        frame.entries.with(|entries| {
-            entries.reserve_exact(room);
-            entries.resize_with(room, || Entry::vacancy(Serial::FIRST));
-            std::hint::black_box(entries).clear();
-        });
+        let mut entries = vec![Entry::vacancy(Serial::FIRST); room];
+        std::hint::black_box(&mut entries).clear();
+        frame.replace_entries(entries);
+        frame.entries.set_limit(room);
         frame
     }
 
@@ -103,15 +100,21 @@ impl Frame {
         }
     }
 
+    /// Leaves the frame without room, until it grows.
+    fn replace_entries(&self, entries: Vec<Entry>) -> Vec<Entry> {
+        self.serial.update(Serial::next);
+        self.entries.replace(entries)
+    }
+
     /// Readies a tidy frame for a new pool.
     #[inline(always)]
     pub(super) fn reopen(&self, opened_at: Site) {
         self.opened_at.set(opened_at);
         self.high_water.reset();
         let threshold = warnings::growth_threshold();
-        if self.limit.get() > threshold {
+        if self.entries.limit() > threshold {
             std::hint::cold_path();
-            self.limit.set(threshold);
+            self.entries.set_limit(threshold);
         }
     }
 
@@ -121,13 +124,8 @@ impl Frame {
     }
 
     #[inline(always)]
-    fn capacity(&self) -> usize {
-        self.entries.with(|entries| entries.capacity())
-    }
-
-    #[inline(always)]
     pub(crate) fn has_room(&self) -> bool {
-        self.len() < self.limit.get()
+        self.entries.has_room(0)
     }
 
     /// Leaves room in the buffer for one more entry. It may run the logger first, through which the
@@ -163,24 +161,26 @@ impl Frame {
             0 => 0,
             _ => RESERVED_READS.saturating_sub(self.counted.borrow().len()),
         };
-        self.len() + kept_for_reads < self.limit.get()
+        self.entries.has_room(kept_for_reads as u8)
     }
 
-    /// Appends an entry, and returns its index.
-    ///
     /// # Safety
     ///
     /// The buffer has spare capacity: [`Frame::has_room`] said so, or room has just been made.
     #[inline(always)]
-    pub(crate) unsafe fn push(&self, entry: Entry) -> usize {
-        let index = self.len();
-        self.high_water.reach(index + 1);
+    pub(crate) unsafe fn push(&self, entry: Entry) {
+        // SAFETY: the duties are the same.
+        unsafe { self.push_and_locate(entry) };
+    }
+
+    /// # Safety
+    ///
+    /// As for [`Frame::push`].
+    #[inline(always)]
+    unsafe fn push_and_locate(&self, entry: Entry) -> Position<Entry> {
+        self.high_water.reach(self.len() + 1);
         // SAFETY: the caller's duty.
-        self.entries.with(|entries| unsafe {
-            entries.as_mut_ptr().add(index).write(entry);
-            entries.set_len(index + 1);
-        });
-        index
+        unsafe { self.entries.push(entry) }
     }
 
     #[cold]
@@ -203,24 +203,26 @@ impl Frame {
     /// Leaves room in the buffer for one more entry.
     pub(super) fn grow(&self) {
         self.untidy.set(true);
-        self.entries.with(|entries| {
+        if self.len() == self.entries.capacity() {
+            let mut entries = self.replace_entries(Vec::new());
             let (len, bytes) = (entries.len(), size_of_val(entries.as_slice()));
-            if len < entries.capacity() || 2 * bytes <= KEPT_BYTES {
-                return entries.reserve(FIRST_CAPACITY.saturating_sub(len).max(1));
+            if 2 * bytes <= KEPT_BYTES {
+                entries.reserve(len.max(FIRST_CAPACITY));
+            } else {
+                let mut outgrown = mem::replace(&mut entries, heap::buffer(2 * len));
+                entries.append(&mut outgrown);
+                if bytes <= KEPT_BYTES {
+                    self.outgrown.set(outgrown);
+                }
             }
-            let mut large = heap::buffer(2 * len);
-            large.append(entries);
-            let outgrown = mem::replace(entries, large);
-            if bytes <= KEPT_BYTES {
-                self.outgrown.set(outgrown);
-            }
-        });
+            self.replace_entries(entries);
+        }
         let warn_at = if self.warned.get() {
             usize::MAX
         } else {
             warnings::growth_threshold()
         };
-        self.limit.set(self.capacity().min(warn_at));
+        self.entries.set_limit(warn_at);
     }
 
     #[inline(always)]
@@ -230,9 +232,8 @@ impl Frame {
 
     /// Shows `visit` each entry's note, and returns where the pool was opened and its most entries.
     #[cfg(feature = "diagnostics")]
-    pub(crate) fn inspect(&self, visit: impl FnMut(crate::probe::Note)) -> (Site, usize) {
-        self.entries
-            .with(|entries| entries.iter().map(|entry| entry.note).for_each(visit));
+    pub(crate) fn inspect(&self, mut visit: impl FnMut(crate::probe::Note)) -> (Site, usize) {
+        self.entries.iter().for_each(|entry| visit(entry.note));
         (self.opened_at.get(), self.high_water.0.get())
     }
 
@@ -246,7 +247,7 @@ impl Frame {
         if self.buffer_bytes() > KEPT_BYTES && self.reserved == 0 {
             let outgrown = self.outgrown.take();
             self.free_buffers();
-            self.entries.with(|entries| *entries = outgrown);
+            self.replace_entries(outgrown);
         }
     }
 
@@ -259,13 +260,14 @@ impl Frame {
 
     #[inline]
     pub(super) fn buffer_bytes(&self) -> usize {
-        self.capacity() * size_of::<Entry>() + self.counted.borrow().capacity() * size_of::<usize>()
+        self.entries.capacity() * size_of::<Entry>()
+            + self.counted.borrow().capacity() * size_of::<usize>()
     }
 
+    /// The frame must be drained.
     #[cold]
     pub(super) fn free_buffers(&self) {
-        self.limit.set(0);
-        self.entries.with(Vec::shrink_to_fit);
+        self.replace_entries(Vec::new());
         drop(self.outgrown.take());
         self.counted.borrow_mut().shrink_to_fit();
     }

@@ -1,21 +1,31 @@
 //! The places that a frame keeps for `Autoreleased` handles to fill.
 
 use super::{Entry, Frame};
+use crate::pool::buffer::Position;
 use crate::pool::entry::Serial;
 use crate::probe::Note;
 
 /// An `Autoreleased`'s claim to a vacancy.
 #[derive(Clone, Copy)]
 pub(in crate::pool) struct Ticket {
-    index: usize,
+    position: Position<Entry>,
     serial: Serial,
 }
 
 impl Ticket {
     pub(in crate::pool) const VOID: Self = Self {
-        index: 0,
+        position: Position::NOWHERE,
         serial: Serial::VOID,
     };
+
+    /// # Safety
+    ///
+    /// Its frame says that it is current, or has just renewed it.
+    #[inline(always)]
+    pub(in crate::pool) unsafe fn fill(self, entry: Entry) {
+        // SAFETY: by the frame's invariant the vacancy is still at that position.
+        unsafe { self.position.overwrite(entry) };
+    }
 }
 
 impl Frame {
@@ -28,36 +38,27 @@ impl Frame {
     pub(in crate::pool) unsafe fn reserve(&self, note: Note) -> Ticket {
         let serial = self.serial.get();
         // SAFETY: the caller's duty.
-        let index = unsafe { self.push(Entry::vacancy(serial).noted(note)) };
-        Ticket { index, serial }
+        let position = unsafe { self.push_and_locate(Entry::vacancy(serial).noted(note)) };
+        Ticket { position, serial }
     }
 
-    /// Whether no vacancy has left since the ticket was given, so that its own is still here.
+    /// Whether no vacancy has left or moved since the ticket was given.
     #[inline(always)]
     pub(in crate::pool) fn is_current(&self, ticket: Ticket) -> bool {
         ticket.serial == self.serial.get()
     }
 
-    /// Whether the ticket's vacancy is still here. If not, the ticket is spent.
-    pub(in crate::pool) fn honours(&self, ticket: Ticket) -> bool {
-        let waiting = self.entries.with(|entries| {
-            let entry = entries.get(ticket.index);
-            entry.is_some_and(|entry| entry.is_vacancy_for(ticket.serial))
-        });
-        if !waiting {
-            self.strays.update(|strays| strays - 1);
+    /// Finds the ticket's vacancy if it is still here. If not, the ticket is spent.
+    pub(in crate::pool) fn renew(&self, ticket: Ticket) -> Option<Ticket> {
+        match self.entries.find(ticket.position) {
+            Some((entry, position)) if entry.is_vacancy_for(ticket.serial) => {
+                Some(Ticket { position, ..ticket })
+            }
+            _ => {
+                self.strays.update(|strays| strays - 1);
+                None
+            }
         }
-        waiting
-    }
-
-    /// # Safety
-    ///
-    /// The ticket's vacancy is still here.
-    #[inline(always)]
-    pub(in crate::pool) unsafe fn fill(&self, ticket: Ticket, entry: Entry) {
-        // SAFETY: the ticket's index is that of a vacancy.
-        self.entries
-            .with(|entries| unsafe { entries.as_mut_ptr().add(ticket.index).write(entry) });
     }
 
     /// Leaves a vacancy's release to its handle.
