@@ -20,7 +20,22 @@ struct Prefix {
 
 /// The layout of a dead value, kept where the value was for the `Weak` that frees the block.
 #[derive(Clone, Copy)]
+#[repr(transparent)]
 struct SavedLayout(u64);
+
+impl SavedLayout {
+    /// A size that could be allocated leaves six bits to spare.
+    #[inline(always)]
+    fn new(value: Layout) -> Self {
+        Self((value.size() as u64) << 6 | u64::from(value.align().trailing_zeros()))
+    }
+
+    #[inline(always)]
+    fn get(self) -> Layout {
+        // SAFETY: these are the size and alignment of the layout given to `new`.
+        unsafe { Layout::from_size_align_unchecked((self.0 >> 6) as usize, 1 << (self.0 % 64)) }
+    }
+}
 
 const ALIGN: usize = 8;
 
@@ -41,14 +56,22 @@ impl Shape {
     /// Nothing here wraps: a value is at most `isize::MAX` bytes, aligned to at most 2^29.
     #[inline(always)]
     fn with_header(header: usize, value: Layout) -> Self {
-        let align = value.align().max(ALIGN);
-        let round_up = |size: usize| (size + align - 1) & !(align - 1);
-        let offset = round_up(header);
-        let size = round_up(offset + value.size().max(size_of::<SavedLayout>()));
-        Self {
-            size,
-            align,
-            offset,
+        let aligned_to = |align: usize| {
+            let round_up = |size: usize| (size + align - 1) & !(align - 1);
+            let offset = round_up(header);
+            let size = round_up(offset + value.size().max(size_of::<SavedLayout>()));
+            Self {
+                size,
+                align,
+                offset,
+            }
+        };
+        // For a trait object, a predicted branch is quicker than arithmetic on the alignment.
+        if value.align() <= ALIGN {
+            aligned_to(ALIGN)
+        } else {
+            std::hint::cold_path();
+            aligned_to(value.align())
         }
     }
 
@@ -213,7 +236,16 @@ impl Head {
     #[inline(always)]
     pub(crate) unsafe fn mark<'a>(self) -> &'a Mark {
         // SAFETY: a tracked block has a mark there.
-        unsafe { self.0.cast::<Mark>().sub(1).as_ref() }
+        unsafe { self.mark_ptr().as_ref() }
+    }
+
+    /// # Safety
+    ///
+    /// The block has the shape of a tracked object.
+    #[inline(always)]
+    unsafe fn mark_ptr(self) -> NonNull<Mark> {
+        // SAFETY: that shape has aligned room for a mark before the prefix.
+        unsafe { self.0.cast::<Mark>().sub(1) }
     }
 
     /// # Safety
@@ -241,7 +273,7 @@ impl Head {
                 self.free(Shape::of(value), outlined);
             } else {
                 std::hint::cold_path();
-                self.leave_to_weaks(value);
+                self.leave_to_weaks(SavedLayout::new(value));
             }
         }
     }
@@ -262,30 +294,24 @@ impl Head {
     ///
     /// As for [`Head::vacate`].
     #[inline(never)]
-    #[expect(
-        improper_ctypes_definitions,
-        reason = "the ABI only says that it cannot unwind"
-    )]
-    unsafe extern "C" fn leave_to_weaks(self, value: Layout) {
-        // SAFETY: the value is gone, and the caller has a weak hold to give up.
+    unsafe extern "C" fn leave_to_weaks(self, value: SavedLayout) {
+        // SAFETY: the value is gone, and the caller has a weak hold to give up. Every shape has
+        // aligned room for a layout at the value's address.
         unsafe {
-            if self.counts().is_last_hold() {
-                return self.free(Shape::of(value), true);
+            self.value().cast().write(value);
+            if self.counts().is_last_hold() || self.counts().release_weak() {
+                self.free_vacated(Shape::of);
             }
-            self.save_layout(value);
-            self.release_weak();
         }
     }
 
-    /// # Safety
-    ///
-    /// The block was made for `value`, has no value in it, and no other thread writes there.
-    #[inline]
-    pub(crate) unsafe fn save_layout(self, value: Layout) {
-        // A size that could be allocated leaves six bits to spare.
-        let saved = SavedLayout((value.size() as u64) << 6 | u64::from(value.align().ilog2()));
-        // SAFETY: every shape has aligned room for it at the value's address.
-        unsafe { self.value().cast().write(saved) };
+    /// Allocates a block with one weak hold and no value.
+    #[inline(always)]
+    pub(crate) fn allocate_unborn(origin: Origin, value: Layout) -> Self {
+        let head = Self::allocate(origin, value, Counts::unborn(), false);
+        // SAFETY: as in `leave_to_weaks`. If no value comes, the last `Weak` needs the layout.
+        unsafe { head.value().cast().write(SavedLayout::new(value)) };
+        head
     }
 
     /// # Safety
@@ -307,10 +333,9 @@ impl Head {
     /// The caller has the memory, and the layout has been saved.
     #[inline(never)]
     unsafe fn free_vacated(self, shape: impl FnOnce(Layout) -> Shape) {
-        // SAFETY: `save_layout` wrote a valid layout there.
+        // SAFETY: the caller's duty.
         unsafe {
-            let SavedLayout(word) = self.value().cast().read();
-            let value = Layout::from_size_align_unchecked((word >> 6) as usize, 1 << (word % 64));
+            let value = self.value().cast::<SavedLayout>().read().get();
             self.free(shape(value), true);
         }
     }
@@ -365,7 +390,7 @@ impl Head {
             if self.counts().is_unique() {
                 heap::free_small(self.0.cast(), class);
             } else {
-                self.leave_to_weaks(filling(class));
+                self.leave_to_weaks(SavedLayout::new(filling(class)));
             }
         }
     }
@@ -377,8 +402,8 @@ impl Head {
     #[inline(always)]
     pub(crate) fn allocate_tracked(origin: Origin, value: Layout) -> Self {
         let head = Self::allocate_shape(origin, Shape::of_tracked(value), Counts::tracked(), false);
-        // SAFETY: the shape has aligned room for a mark before the prefix.
-        unsafe { head.0.cast::<Mark>().sub(1).write(Mark::default()) };
+        // SAFETY: the block is new, and has that shape.
+        unsafe { head.mark_ptr().write(Mark::default()) };
         head
     }
 

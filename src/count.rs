@@ -27,40 +27,38 @@ const TRACKED_WEAK_LIMIT: u32 = 1 << 29;
 /// only the processor's sign flag, which is quicker than having the old value back.
 pub(crate) struct Counts(AtomicU64);
 
-/// Whether the object is alive and untracked, with counts so small that the weak count has not
-/// carried into the high half. Reading such a word takes no division.
+/// Whether the object is untracked, with counts so small that they keep to their halves of the
+/// word, and are far from any limit.
 #[inline(always)]
 const fn is_ordinary(word: u64) -> bool {
-    word & (0xfc << 56 | 1 << 31) == 0
+    word.wrapping_add(STRONG) & (0xfc << 56 | 3 << 30) == 0
 }
 
+/// The strong count, and the weak holds less one.
 #[inline(always)]
-const fn strong(word: u64) -> u32 {
-    if is_ordinary(word) {
-        return (word >> 32) as u32 + 1;
-    }
-    std::hint::cold_path();
-    (word.wrapping_add(STRONG) / STRONG) as u32
-}
-
-#[inline(always)]
-const fn weak(word: u64) -> u32 {
-    word.wrapping_add(STRONG)
-        .wrapping_sub(STRONG.wrapping_mul(strong(word) as u64)) as u32
+const fn unpack(word: u64) -> (u32, u32) {
+    let sum = word.wrapping_add(STRONG);
+    let strong = if is_ordinary(word) {
+        sum >> 32
+    } else {
+        std::hint::cold_path();
+        sum / STRONG
+    };
+    (strong as u32, (sum - strong * STRONG) as u32)
 }
 
 #[inline(always)]
 const fn is_tracked(word: u64) -> bool {
-    cfg!(feature = "collect") && !is_ordinary(word) && weak(word) >= TRACKED
+    cfg!(feature = "collect") && !is_ordinary(word) && unpack(word).1 >= TRACKED
 }
 
 /// The number of `Weak`s of a live object, without the registry's hold on a tracked one.
 #[inline(always)]
 const fn weak_handles(word: u64) -> u32 {
     if is_tracked(word) {
-        (weak(word) - TRACKED).saturating_sub(1)
+        (unpack(word).1 - TRACKED).saturating_sub(1)
     } else {
-        weak(word)
+        unpack(word).1
     }
 }
 
@@ -73,6 +71,20 @@ extern "C" fn overflow(limit: u32) -> ! {
         "autorelease: a reference count went past {limit}; aborting"
     );
     std::process::abort()
+}
+
+/// Aborts if the word had no room for another `Weak`.
+#[cold]
+#[inline(never)]
+extern "C" fn check_weak_limit(word: u64) {
+    let limit = if is_tracked(word) {
+        TRACKED_WEAK_LIMIT
+    } else {
+        LIMIT
+    };
+    if weak_handles(word) >= limit {
+        overflow(limit);
+    }
 }
 
 impl Counts {
@@ -99,12 +111,10 @@ impl Counts {
     #[inline]
     pub(crate) fn get(&self) -> (usize, usize) {
         let word = self.0.load(Ordering::Relaxed);
-        let weak = if strong(word) == 0 {
-            0
-        } else {
-            weak_handles(word)
-        };
-        (strong(word) as usize, weak as usize)
+        match unpack(word).0 {
+            0 => (0, 0),
+            strong => (strong as usize, weak_handles(word) as usize),
+        }
     }
 
     /// Whether the caller's strong handle is the only handle of either kind.
@@ -173,12 +183,8 @@ impl Counts {
     pub(crate) fn retain_weak(&self) {
         // Relaxed: as in `retain`.
         let old = self.0.fetch_add(1, Ordering::Relaxed);
-        if !is_ordinary(old) && weak(old) >= LIMIT {
-            if !is_tracked(old) {
-                overflow(LIMIT);
-            } else if weak_handles(old) >= TRACKED_WEAK_LIMIT {
-                overflow(TRACKED_WEAK_LIMIT);
-            }
+        if !is_ordinary(old) {
+            check_weak_limit(old);
         }
     }
 
@@ -225,7 +231,8 @@ impl Counts {
     #[inline]
     pub(crate) fn hold(&self) -> u32 {
         // Acquires from the decrements in `release`, and releases the watch to `is_tracked`.
-        self.add_if_alive(Ordering::AcqRel).map_or(0, strong)
+        self.add_if_alive(Ordering::AcqRel)
+            .map_or(0, |word| unpack(word).0)
     }
 
     /// Whether the registry's hold is all that is left.
@@ -260,8 +267,8 @@ mod tests {
         ] {
             for weaks in [0, 1, LIMIT, TRACKED, TRACKED + TRACKED_WEAK_LIMIT] {
                 let word = (u64::from(strongs) * STRONG + u64::from(weaks)).wrapping_sub(STRONG);
-                assert_eq!((strong(word), weak(word)), (strongs, weaks));
-                assert!(!is_ordinary(word) || weaks < TRACKED);
+                assert_eq!(unpack(word), (strongs, weaks));
+                assert!(!is_ordinary(word) || weaks < LIMIT);
                 // A tracked object's weak count takes the room of one strong handle.
                 let limit = LIMIT - u32::from(weaks > LIMIT);
                 assert_eq!(word.cast_signed() < 0, !(1..=limit).contains(&strongs));

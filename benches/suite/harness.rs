@@ -19,8 +19,16 @@ const SAMPLES: usize = 10;
 /// Runs a workload that many times, and returns how long that took.
 pub type Timer<'a> = Box<dyn FnMut(u64) -> Duration + 'a>;
 
+/// Passing `&mut work` on would leave it to chance whether a side pays for a call.
+#[expect(clippy::redundant_closure)]
 pub fn repeat<'a, R>(mut work: impl FnMut() -> R + 'a) -> Timer<'a> {
-    Box::new(move |times| time(times, &mut work))
+    Box::new(move |times| {
+        time(
+            times,
+            #[inline(always)]
+            || work(),
+        )
+    })
 }
 
 #[inline(always)]

@@ -198,21 +198,22 @@ impl<T: ?Sized> Retained<T> {
     #[inline(always)]
     unsafe fn destroy_here(value: NonNull<T>) {
         /// Lets go of the memory if the value's destructor panics.
-        struct OnUnwind(Head, Layout);
+        struct OnUnwind(NonNull<u8>, Layout);
         impl Drop for OnUnwind {
             #[inline(always)]
             fn drop(&mut self) {
                 // SAFETY: as for the call that the panic skipped.
-                unsafe { self.0.vacate_after_panic(self.1) };
+                unsafe { Head::of(self.0).vacate_after_panic(self.1) };
             }
         }
-        // SAFETY: being last, the caller owns the value, which is live until dropped here.
+        // SAFETY: being last, the caller owns the value, which is live until dropped here. The
+        // head is found afterwards, so that it takes no register meanwhile.
         unsafe {
-            let (head, layout) = Self::block_of(value);
-            let on_unwind = OnUnwind(head, layout);
+            let layout = Layout::for_value(value.as_ref());
+            let on_unwind = OnUnwind(value.cast(), layout);
             value.drop_in_place();
             mem::forget(on_unwind);
-            head.vacate(layout, true);
+            Head::of(value).vacate(layout, true);
         }
     }
 

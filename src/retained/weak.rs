@@ -51,14 +51,7 @@ impl<T> Retained<T> {
     #[inline]
     #[cfg_attr(feature = "diagnostics", track_caller)]
     pub fn new_cyclic<F: FnOnce(&Weak<T>) -> T>(make: F) -> Self {
-        let head = Head::allocate(
-            Origin::here::<T>(),
-            Layout::new::<T>(),
-            Counts::unborn(),
-            false,
-        );
-        // SAFETY: the block is new. If `make` panics, the last `Weak` frees it by this layout.
-        unsafe { head.save_layout(Layout::new::<T>()) };
+        let head = Head::allocate_unborn(Origin::here::<T>(), Layout::new::<T>());
         // INVARIANT: it takes the one weak hold of an unborn object.
         let weak = Weak {
             value: head.value().cast(),
