@@ -27,8 +27,23 @@ struct Row {
     section: String,
     work: String,
     target: Option<f64>,
-    /// Names and nanoseconds: ours, the peer, and any others.
+    /// Names, and nanoseconds or instructions: ours, the peer, and any others.
     sides: Vec<(String, f64)>,
+}
+
+/// The rows of the saved files with that extension.
+fn load(extension: &str) -> Result<Vec<Row>, Box<dyn Error>> {
+    let saved = fs::read_dir(Path::new(env!("CARGO_TARGET_TMPDIR")).join("compare"))?;
+    let mut files = saved
+        .map(|entry| Ok(entry?.path()))
+        .collect::<std::io::Result<Vec<_>>>()?;
+    files.retain(|file| file.extension().is_some_and(|found| found == extension));
+    files.sort();
+    let mut rows = Vec::new();
+    for file in files {
+        rows.extend(fs::read_to_string(file)?.lines().map(Row::parse));
+    }
+    Ok(rows)
 }
 
 impl Row {
@@ -48,6 +63,11 @@ impl Row {
     }
 }
 
+fn find<'a>(rows: &'a [Row], section: &str, work: &str) -> Option<&'a Row> {
+    rows.iter()
+        .find(|row| row.section == section && row.work == work)
+}
+
 fn duration(nanoseconds: f64) -> String {
     match nanoseconds {
         1e6.. => format!("{:.1} ms", nanoseconds / 1e6),
@@ -57,12 +77,13 @@ fn duration(nanoseconds: f64) -> String {
     }
 }
 
-fn table(rows: &[Row]) -> Result<String, std::fmt::Error> {
-    let mut text =
-        String::from("| Work | Ours, ns | Peer, ns | Ratio | Target | For scale, ns |\n");
-    text += "| --- | ---: | --- | ---: | --- | --- |\n";
+fn table(rows: &[Row], counts: &[Row]) -> Result<String, std::fmt::Error> {
+    let mut text = String::from(
+        "| Work | Ours, ns | Peer, ns | Ratio | Target | Instructions | For scale, ns |\n",
+    );
+    text += "| --- | ---: | --- | ---: | --- | --- | --- |\n";
     for section in rows.chunk_by(|a, b| a.section == b.section) {
-        writeln!(text, "| **{}** | | | | | |", section[0].section)?;
+        writeln!(text, "| **{}** | | | | | | |", section[0].section)?;
         for row in section {
             let mut peers = row.sides[1..]
                 .iter()
@@ -75,11 +96,14 @@ fn table(rows: &[Row]) -> Result<String, std::fmt::Error> {
                 let met = ratio.parse().is_ok_and(|ratio: f64| ratio >= target);
                 format!("{target}{}", if met { "" } else { ", **missed**" })
             });
+            let instructions = find(counts, &row.section, &row.work)
+                .map(|row| format!("{:.0} / {:.0}", row.sides[0].1, row.sides[1].1))
+                .unwrap_or_default();
             let (ours, peer) = (duration(row.sides[0].1), peers.next().unwrap_or_default());
             let (target, others) = (target.unwrap_or_default(), Vec::from_iter(peers).join(", "));
             writeln!(
                 text,
-                "| {} | {ours} | {peer} | {ratio} | {target} | {others} |",
+                "| {} | {ours} | {peer} | {ratio} | {target} | {instructions} | {others} |",
                 row.work
             )?;
         }
@@ -89,10 +113,8 @@ fn table(rows: &[Row]) -> Result<String, std::fmt::Error> {
 
 fn chart(rows: &[Row], path: &Path) -> Result<(), Box<dyn Error>> {
     let ratio = |section: &str, work: &str| {
-        let row = rows
-            .iter()
-            .find(|row| row.section == section && row.work == work);
-        row.and_then(Row::ratio)
+        find(rows, section, work)
+            .and_then(Row::ratio)
             .ok_or(format!("no row for {section}: {work}"))
     };
     let mut bars = Vec::new();
@@ -150,16 +172,8 @@ fn chart(rows: &[Row], path: &Path) -> Result<(), Box<dyn Error>> {
 }
 
 fn main() -> Result<(), Box<dyn Error>> {
-    let saved = fs::read_dir(Path::new(env!("CARGO_TARGET_TMPDIR")).join("compare"))?;
-    let mut files = saved
-        .map(|entry| Ok(entry?.path()))
-        .collect::<std::io::Result<Vec<_>>>()?;
-    files.sort();
-    let mut rows = Vec::new();
-    for file in files {
-        rows.extend(fs::read_to_string(file)?.lines().map(Row::parse));
-    }
-    let table = table(&rows)?;
+    let rows = load("times")?;
+    let table = table(&rows, &load("counts")?)?;
     print!("{table}");
     if std::env::args().any(|argument| argument == "--publish") {
         let docs = Path::new(env!("CARGO_MANIFEST_DIR")).join("docs");

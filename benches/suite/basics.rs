@@ -2,8 +2,8 @@
 
 use std::hint::black_box;
 use std::sync::mpsc;
-use std::time::Instant;
 
+use super::clock::stopwatch;
 use super::harness::{Suite, Timer, on_threads, repeat, time};
 use super::pointers::{Family, Ours, Record};
 use super::temporaries::{Payload, Round, by_alloc, by_autorelease, in_arena, in_vectors};
@@ -58,15 +58,15 @@ fn across_threads<F: Family<Ptr<Record>: Send>>() -> Timer<'static> {
                 send_empty.send(batch).unwrap();
             }
         });
-        let start = Instant::now();
-        for _ in 0..times {
-            let mut batch = empty.try_recv().unwrap_or_default();
-            batch.extend((0..BATCH).map(|seed| F::new(Record::make(seed))));
-            send_full.send(batch).unwrap();
-        }
-        drop(send_full);
-        consumer.join().unwrap();
-        start.elapsed()
+        stopwatch(|| {
+            for _ in 0..times {
+                let mut batch = empty.try_recv().unwrap_or_default();
+                batch.extend((0..BATCH).map(|seed| F::new(Record::make(seed))));
+                send_full.send(batch).unwrap();
+            }
+            drop(send_full);
+            consumer.join().unwrap();
+        })
     })
 }
 

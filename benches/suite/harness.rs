@@ -9,6 +9,8 @@ use std::time::{Duration, Instant};
 
 use criterion::{Criterion, SamplingMode};
 
+use super::clock::{counts_instructions, stopwatch};
+
 /// Each side is timed this many times, in turns, and its best round counts. On a shared machine a
 /// neighbour can halve the speed for seconds.
 const ROUNDS: usize = 7;
@@ -33,11 +35,14 @@ pub fn repeat<'a, R>(mut work: impl FnMut() -> R + 'a) -> Timer<'a> {
 
 #[inline(always)]
 pub fn time<R>(times: u64, mut work: impl FnMut() -> R) -> Duration {
-    let start = Instant::now();
-    for _ in 0..times {
-        black_box(work());
-    }
-    start.elapsed()
+    stopwatch(
+        #[inline(always)]
+        || {
+            for _ in 0..times {
+                black_box(work());
+            }
+        },
+    )
 }
 
 /// Runs `measure` while `others` threads repeat `background`.
@@ -78,10 +83,15 @@ pub struct Suite {
 }
 
 impl Suite {
-    /// Rows go to `target/tmp/compare/NAME.tsv`.
+    /// Rows go to `target/tmp/compare/NAME.times`, or under callgrind to `NAME.counts`.
     pub fn new(name: &str) -> Self {
         let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("compare");
         fs::create_dir_all(&folder).unwrap();
+        let kind = if counts_instructions() {
+            "counts"
+        } else {
+            "times"
+        };
         let criterion = Criterion::default()
             .sample_size(SAMPLES)
             .nresamples(1001)
@@ -91,7 +101,7 @@ impl Suite {
         Self {
             criterion,
             section: String::new(),
-            rows: File::create(folder.join(name).with_extension("tsv")).unwrap(),
+            rows: File::create(folder.join(name).with_extension(kind)).unwrap(),
         }
     }
 
@@ -110,39 +120,62 @@ impl Suite {
         peers: impl IntoIterator<Item = (&'static str, Timer<'a>)>,
     ) {
         let sides = std::iter::once(("autorelease", ours)).chain(peers);
-        let mut sides = Vec::from_iter(sides.map(|(name, timer)| (name, timer, Vec::new())));
+        let (names, mut timers): (Vec<_>, Vec<_>) = sides.unzip();
+        let costs = if counts_instructions() {
+            target.map(|_| Vec::from_iter(timers[..2].iter_mut().map(|timer| count(timer, units))))
+        } else {
+            self.time_in_turns(work, &names, &mut timers)
+        };
+        let Some(costs) = costs else { return };
+        let target = target.map(|ratio| ratio.to_string()).unwrap_or_default();
+        let mut line = format!("{}\t{work}\t{target}", self.section);
+        for (name, cost) in names.iter().zip(costs) {
+            line += &format!("\t{name}\t{}", cost / units as f64);
+        }
+        writeln!(self.rows, "{line}").unwrap();
+    }
+
+    /// Each side's nanoseconds for one run, or `None` if a filter leaves the row out.
+    fn time_in_turns(
+        &mut self,
+        work: &str,
+        names: &[&str],
+        timers: &mut [Timer<'_>],
+    ) -> Option<Vec<f64>> {
+        let mut medians = vec![Vec::new(); timers.len()];
         let mut group = self
             .criterion
             .benchmark_group(format!("{}: {work}", self.section));
         group.sampling_mode(SamplingMode::Flat);
         let start = Instant::now();
         for round in (1..=ROUNDS).take_while(|&round| round == 1 || start.elapsed() < ROW_TIME) {
-            for (name, timer, medians) in &mut sides {
+            for (side, timer) in timers.iter_mut().enumerate() {
                 let mut runs = Vec::new();
-                group.bench_function(format!("{name} {round}"), |bencher| {
+                group.bench_function(format!("{} {round}", names[side]), |bencher| {
                     bencher.iter_custom(|times| {
                         let elapsed = timer(times);
-                        runs.push(elapsed.as_nanos() as f64 / times as f64 / units as f64);
+                        runs.push(elapsed.as_nanos() as f64 / times as f64);
                         elapsed
                     });
                 });
                 // The runs before these are criterion's warm-up.
                 let mut samples = runs.split_off(runs.len().saturating_sub(SAMPLES));
                 samples.sort_by(f64::total_cmp);
-                medians.extend(samples.get(samples.len() / 2).copied());
+                medians[side].extend(samples.get(samples.len() / 2).copied());
             }
         }
         group.finish();
-        let target = target.map(|ratio| ratio.to_string()).unwrap_or_default();
-        let mut line = format!("{}\t{work}\t{target}", self.section);
-        for (name, _, medians) in sides {
-            let Some(median) = medians.into_iter().reduce(f64::min) else {
-                return; // A filter left this row out.
-            };
-            line += &format!("\t{name}\t{median}");
-        }
-        writeln!(self.rows, "{line}").unwrap();
+        let best = |medians: Vec<f64>| medians.into_iter().reduce(f64::min);
+        medians.into_iter().map(best).collect()
     }
+}
+
+/// The instructions of one run. The least of several leaves out the warming up, and the turns
+/// that callgrind gave to a background thread.
+fn count(timer: &mut Timer<'_>, units: usize) -> f64 {
+    let (times, tries) = ((200 / units).max(1), (500_000 / units).clamp(1, 4));
+    let least = (0..tries).map(|_| timer(times as u64)).min().unwrap();
+    least.as_nanos() as f64 / times as f64
 }
 
 /// A small seeded generator, the same for every side.

@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 use autorelease::{DetachedPool, PoolFutureExt, PoolIteratorExt, Reclaimer, Retained, with_pool};
 use tokio::task::yield_now;
 
+use super::clock::stopwatch;
 use super::harness::{Suite, Timer, beside, repeat, time};
 use super::pointers::Record;
 
@@ -58,9 +59,7 @@ fn blocks<T>(
     let block = |_| {
         let marker = Arc::new(());
         let objects = make(Arc::clone(&marker));
-        let start = Instant::now();
-        hand_off(objects);
-        let elapsed = start.elapsed();
+        let elapsed = stopwatch(|| hand_off(objects));
         while Arc::strong_count(&marker) > 1 {
             std::hint::spin_loop();
         }

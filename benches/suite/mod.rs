@@ -2,6 +2,7 @@
 #![allow(dead_code, reason = "each benchmark binary uses some of it")]
 
 pub mod basics;
+pub mod clock;
 #[cfg(feature = "collect")]
 pub mod cycles;
 pub mod functions;

@@ -171,15 +171,24 @@ impl<T: ?Sized> Retained<T> {
         // SAFETY: the duties are the same.
         unsafe {
             if deep_drop::has_room() {
-                Self::destroy_here(value);
+                Self::destroy_nested(value);
             } else {
                 Self::destroy_with_room(value);
             }
         }
     }
 
-    /// Kept apart, so that a nested drop saves no registers for its bookkeeping.
+    /// Kept apart, so that it saves no registers for the outermost drop's bookkeeping.
     ///
+    /// # Safety
+    ///
+    /// As for [`Retained::destroy`].
+    #[inline(never)]
+    unsafe fn destroy_nested(value: NonNull<T>) {
+        // SAFETY: the duties are the same.
+        unsafe { Self::destroy_here(value) };
+    }
+
     /// # Safety
     ///
     /// As for [`Retained::destroy`].
