@@ -299,7 +299,7 @@ impl Head {
         // aligned room for a layout at the value's address.
         unsafe {
             self.value().cast().write(value);
-            if self.counts().is_last_hold() || self.counts().release_weak() {
+            if self.counts().release_after_value() {
                 self.free_vacated(Shape::of);
             }
         }

@@ -17,6 +17,8 @@ const LIMIT: u32 = i32::MAX as u32;
 const TRACKED: u32 = 3 << 30;
 /// So it has less room to count its `Weak`s in.
 const TRACKED_WEAK_LIMIT: u32 = 1 << 29;
+/// A dead tracked object that only the registry holds.
+const ABANDONED: u64 = DEAD + TRACKED as u64;
 
 /// `(strong - 1) * STRONG + weak`, where `weak` is the number of weak holds less one.
 ///
@@ -172,11 +174,20 @@ impl Counts {
                 .is_ok()
     }
 
-    /// Whether the caller's weak hold is all that is left of a dead object.
+    /// Gives up the strong handles' weak hold once the value is gone, and returns whether the
+    /// caller is left with the memory. With no `Weak`, nobody else can write the word.
     #[inline(always)]
-    pub(crate) fn is_last_hold(&self) -> bool {
+    pub(crate) fn release_after_value(&self) -> bool {
         // Acquires from `release_weak`.
-        self.0.load(Ordering::Acquire) == DEAD
+        match self.0.load(Ordering::Acquire) {
+            DEAD => true,
+            word if cfg!(feature = "collect") && word == ABANDONED + 1 => {
+                // Releases the value's end to `is_abandoned`.
+                self.0.store(ABANDONED, Ordering::Release);
+                false
+            }
+            _ => self.release_weak(),
+        }
     }
 
     #[inline]
@@ -191,7 +202,7 @@ impl Counts {
     /// Gives up a weak hold, and returns whether the caller is left with the memory.
     #[inline]
     pub(crate) fn release_weak(&self) -> bool {
-        // Releases this hold's uses to the load below, `is_unique` and `is_last_hold`.
+        // Releases this hold's uses to the load below, `is_unique` and `release_after_value`.
         if self.0.fetch_sub(1, Ordering::Release) != DEAD {
             return false;
         }
@@ -238,8 +249,8 @@ impl Counts {
     /// Whether the registry's hold is all that is left.
     #[inline]
     pub(crate) fn is_abandoned(&self) -> bool {
-        // Acquires from `release_weak`.
-        self.0.load(Ordering::Acquire) == DEAD + u64::from(TRACKED)
+        // Acquires from `release_weak` and `release_after_value`.
+        self.0.load(Ordering::Acquire) == ABANDONED
     }
 }
 

@@ -68,14 +68,9 @@ impl Graph {
         self.vertices[vertex].work = work.try_into().unwrap_or(u32::MAX);
     }
 
-    /// The work of the vertices that `chosen` picks.
-    pub(super) fn work_of(&self, chosen: impl Fn(usize) -> bool) -> usize {
-        let chosen = self
-            .vertices
-            .iter()
-            .enumerate()
-            .filter(|&(index, _)| chosen(index));
-        chosen.map(|(_, vertex)| vertex.work as usize).sum()
+    #[inline]
+    pub(super) fn work(&self, vertex: usize) -> usize {
+        self.vertices[vertex].work as usize
     }
 
     pub(super) fn len(&self) -> usize {

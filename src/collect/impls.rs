@@ -33,9 +33,9 @@ macro_rules! trace {
     )*};
 }
 
+#[inline]
 fn each<'a, T: Trace>(items: impl IntoIterator<Item = &'a T>, tracer: &mut Tracer<'a>) {
-    for item in items {
-        tracer.work += 1;
+    for item in tracer.count_work(items) {
         item.trace(tracer);
     }
 }
@@ -44,8 +44,7 @@ fn each_pair<'a, K: Trace, V: Trace>(
     pairs: impl IntoIterator<Item = (&'a K, &'a V)>,
     tracer: &mut Tracer<'a>,
 ) {
-    for (key, value) in pairs {
-        tracer.work += 1;
+    for (key, value) in tracer.count_work(pairs) {
         key.trace(tracer);
         value.trace(tracer);
     }

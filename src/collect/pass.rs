@@ -2,26 +2,36 @@
 
 use std::mem;
 
-use super::graph::Findings;
+use super::graph::{Findings, narrow};
 use super::registry::Tracked;
 use super::trace::{Scan, Unlinked};
+use crate::heap;
 use crate::pool::{self, Panic};
+
+pub(super) struct Survey {
+    pub(super) suspects: Vec<Tracked>,
+    /// How many other objects were alive, and how much work they were to trace.
+    pub(super) cleared: usize,
+    pub(super) work: usize,
+}
 
 /// Guesses which objects are garbage, holding one object and its locks at a time. Other threads
 /// can fool it, but it spares the rest of the heap the freeze.
 ///
-/// Keeps the suspects in `objects`, and returns how much work the others were to trace.
-///
 /// # Safety
 ///
 /// The objects are from lists that the caller has taken.
-pub(super) unsafe fn survey(objects: &mut Vec<Tracked>) -> usize {
-    let mut unlinked = Unlinked::new();
+pub(super) unsafe fn survey(objects: &[Tracked]) -> Survey {
+    for (index, object) in objects.iter().enumerate() {
+        object.mark().set_index(narrow(index));
+    }
+    let (mut unlinked, mut alive) = (Unlinked::new(), 0);
     let mut scan = Scan::new(objects, &mut unlinked);
     for (index, object) in objects.iter().enumerate() {
         // SAFETY: the caller's duty. `_held` outlives the thaw, whether or not anything unwinds.
         unsafe {
             let count = object.hold();
+            alive += usize::from(count != 0);
             let _held = (count != 0).then(|| object.take_hold());
             scan.object(index, count);
             scan.thaw(false);
@@ -29,9 +39,19 @@ pub(super) unsafe fn survey(objects: &mut Vec<Tracked>) -> usize {
     }
     let mut graph = scan.finish().graph;
     graph.keep_roots();
-    let mut live = (0..).map(|index| graph.is_live(index));
-    objects.retain(|_| live.next() == Some(false));
-    graph.work_of(|index| graph.is_live(index))
+    let (mut suspects, mut work) = (heap::buffer(objects.len()), 0);
+    for (index, &object) in objects.iter().enumerate() {
+        if graph.is_live(index) {
+            work += graph.work(index);
+        } else {
+            suspects.push(object);
+        }
+    }
+    Survey {
+        cleared: alive - suspects.len(),
+        suspects,
+        work,
+    }
 }
 
 /// Suspects that are being held and watched. Dropping it lets them all go.
@@ -47,15 +67,18 @@ impl<'a> Trial<'a> {
     ///
     /// The suspects are from lists that the caller has taken.
     pub(super) unsafe fn open(suspects: &'a [Tracked]) -> Self {
-        let hold = |suspect: &Tracked| {
+        let hold = |(index, suspect): (usize, &Tracked)| {
+            suspect.mark().set_index(index as u32);
             // The watch comes first, so a retain is either in the count or touches the object.
             suspect.mark().watch();
             // SAFETY: the caller's duty.
             unsafe { suspect.hold() }
         };
+        let mut counts = heap::buffer(narrow(suspects.len()) as usize);
+        counts.extend(suspects.iter().enumerate().map(hold));
         Self {
             suspects,
-            counts: suspects.iter().map(hold).collect(),
+            counts,
             unlinked: Unlinked::new(),
         }
     }
@@ -96,8 +119,9 @@ impl<'a> Trial<'a> {
         }
     }
 
-    /// Runs the destructors, and returns the first panic.
-    pub(super) fn release(&mut self) -> Option<Panic> {
+    /// Runs the destructors, and returns the first panic. Then it tells `held` the index of each
+    /// suspect that was alive at the start, and whether it still is.
+    pub(super) fn release(&mut self, mut held: impl FnMut(usize, bool)) -> Option<Panic> {
         /// The holds pass through the frame a few at a time, so that it stays in the cache.
         const AT_ONCE: usize = 256;
         let mut first = self.unlinked.release();
@@ -116,8 +140,11 @@ impl<'a> Trial<'a> {
             }
         }
         // After the destructors, so that no weak handle leads to an object that is about to die.
-        for suspect in mem::take(&mut self.suspects) {
+        for (index, suspect) in mem::take(&mut self.suspects).iter().enumerate() {
             suspect.mark().acquit();
+            if counts[index] != 0 {
+                held(index, suspect.is_alive());
+            }
         }
         first
     }
@@ -125,6 +152,6 @@ impl<'a> Trial<'a> {
 
 impl Drop for Trial<'_> {
     fn drop(&mut self) {
-        pool::resume(self.release());
+        pool::resume(self.release(|_, _| ()));
     }
 }

@@ -1,6 +1,7 @@
 //! The lists of tracked objects.
 
 use std::alloc::Layout;
+use std::borrow::Cow;
 use std::cell::{Cell, RefCell};
 use std::mem::{self, ManuallyDrop};
 use std::ptr::NonNull;
@@ -9,6 +10,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use super::trace::Trace;
 use crate::block::Head;
 use crate::count::Counts;
+use crate::heap;
 use crate::mark::Mark;
 use crate::probe::Origin;
 use crate::retained::Retained;
@@ -128,7 +130,11 @@ impl List {
     #[cold]
     fn make_room(&mut self) {
         self.sweep();
-        self.objects.reserve(self.objects.len().max(64));
+        let capacity = (2 * self.objects.len()).max(64);
+        if capacity > self.objects.capacity() {
+            let outgrown = mem::replace(&mut self.objects, heap::buffer(capacity));
+            self.objects.extend(outgrown);
+        }
     }
 
     /// Frees the blocks that have no handle left, of either kind.
@@ -204,10 +210,10 @@ pub(super) unsafe fn add_shared(object: Tracked, bytes: usize) -> usize {
 /// Returns how many this thread has added since its last collection.
 #[inline]
 pub(super) fn add_local(object: Tracked, bytes: usize) -> usize {
-    LOCAL.with(
-        #[inline(always)]
-        |local| local.borrow_mut().push(object, bytes),
-    )
+    // Passed through the closure, the entry would be copied by way of the stack.
+    // SAFETY: the thread-local has no destructor, so it outlasts this call.
+    let local = unsafe { &*LOCAL.with(std::ptr::from_ref) };
+    local.borrow_mut().push(object, bytes)
 }
 
 /// Gives up on collecting this thread's local objects, but still frees those that die.
@@ -248,6 +254,14 @@ impl Taken {
             }
         }
         taken
+    }
+
+    /// Both lists as one.
+    pub(super) fn objects(&self) -> Cow<'_, [Tracked]> {
+        match [&self.local.objects[..], &self.shared.objects[..]] {
+            [only, []] | [[], only] => only.into(),
+            both => both.concat().into(),
+        }
     }
 
     /// How many entries the next collection like this one will go through.

@@ -13,7 +13,7 @@ use super::trace::Trace;
 use crate::pool::{self, after_drain};
 use crate::probe::Origin;
 use crate::sync::{MODEL, Mutex, at_exit_last, global, local};
-use crate::{Retained, deep_drop, heap};
+use crate::{Retained, deep_drop};
 
 /// The fewest new objects that make a collection due. Above it, a collection is due when there
 /// are as many new objects as the last one left objects and items in them, which pays for the next.
@@ -137,12 +137,10 @@ pub fn cycles() -> Cycles {
     exclusively(|| {
         let _turn = SHARED_TURN.lock();
         let taken = Taken::new(true);
-        let mut suspects = alive(&taken);
         // SAFETY: the objects are from the lists just taken.
-        let mut trial = unsafe {
-            pass::survey(&mut suspects);
-            Trial::open(&suspects)
-        };
+        let suspects = unsafe { pass::survey(&taken.objects()) }.suspects;
+        // SAFETY: as above.
+        let mut trial = unsafe { Trial::open(&suspects) };
         Cycles::new(&trial.decide(false), |index| trial.type_name(index))
     })
 }
@@ -203,13 +201,6 @@ fn plan_for_exit() {
     }
 }
 
-fn alive(taken: &Taken) -> Vec<Tracked> {
-    let all = taken.local.objects.iter().chain(&taken.shared.objects);
-    let mut alive = heap::buffer(taken.local.objects.len() + taken.shared.objects.len());
-    alive.extend(all.filter(|object| object.is_alive()));
-    alive
-}
-
 /// With `shared`, the caller holds [`SHARED_TURN`].
 fn collect(shared: bool) -> Collection {
     // wasm has no clock.
@@ -220,26 +211,27 @@ fn collect(shared: bool) -> Collection {
         after_drain::set_for_any_thread(None);
     }
     let mut taken = Taken::new(shared);
-    let mut suspects = alive(&taken);
-    let examined = suspects.len();
-    let mut live_work = 0;
     // As a rule no other thread waits on local objects' cells, so those are all frozen at once.
-    if !taken.shared.objects.is_empty() {
-        // SAFETY: the objects are from the lists just taken.
-        live_work = unsafe { pass::survey(&mut suspects) };
-    }
-    // SAFETY: as above.
-    let mut trial = unsafe { Trial::open(&suspects) };
-    let graph = trial.decide(true).graph;
-    let panic = trial.release();
-
-    let garbage = (0..graph.len()).filter(|&index| !graph.is_live(index));
-    let stuck = garbage
-        .clone()
-        .filter(|&index| suspects[index].is_alive())
-        .count();
-    let freed = garbage.count() - stuck;
-    live_work += graph.work_of(|index| suspects[index].is_alive());
+    // SAFETY: the objects are from the lists just taken.
+    let survey =
+        (!taken.shared.objects.is_empty()).then(|| unsafe { pass::survey(&taken.objects()) });
+    let (suspects, mut examined, mut live_work) = match &survey {
+        Some(survey) => (&survey.suspects, survey.cleared, survey.work),
+        None => (&taken.local.objects, 0, 0),
+    };
+    let (mut freed, mut stuck) = (0, 0);
+    let panic = {
+        // SAFETY: as above.
+        let mut trial = unsafe { Trial::open(suspects) };
+        let graph = trial.decide(true).graph;
+        trial.release(|index, alive| {
+            examined += 1;
+            live_work += if alive { graph.work(index) } else { 0 };
+            if !graph.is_live(index) {
+                *(if alive { &mut stuck } else { &mut freed }) += 1;
+            }
+        })
+    };
 
     taken.sweep();
     let work = taken.len() + live_work;

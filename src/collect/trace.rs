@@ -1,10 +1,11 @@
 //! [`Trace`], and the scan that it reports to.
 
+use std::fmt;
 use std::marker::PhantomData;
-use std::mem::{self, ManuallyDrop};
+use std::mem::{self};
 use std::ops::{DerefMut, Range};
 use std::panic::{self, AssertUnwindSafe, Location};
-use std::{fmt, ptr};
+use std::ptr::NonNull;
 
 use super::graph::{Findings, Graph, narrow};
 use super::registry::Tracked;
@@ -13,7 +14,7 @@ use crate::block::Head;
 use crate::heap;
 use crate::pool::{self, Entry, Frame};
 use crate::probe::Origin;
-use crate::{OptionSlot, Retained, unsize};
+use crate::{OptionSlot, Retained};
 
 /// A value whose strong handles the collector can find. [`trace_fields!`](crate::trace_fields)
 /// implements it for most types.
@@ -82,10 +83,60 @@ impl<T: ?Sized + 'static> Frozen for &OptionSlot<T> {
     }
 }
 
+/// A [`Frozen`] cell in a box. Unlike a trait object, it is emptied and freed in one call.
+struct AnyFrozen<'a> {
+    boxed: NonNull<()>,
+    thaw: unsafe fn(NonNull<()>, Option<&mut Unlinked>),
+    borrows: PhantomData<dyn Frozen + 'a>,
+}
+
+impl<'a> AnyFrozen<'a> {
+    /// Also returns the cell's address, which is good until the thaw.
+    #[inline(always)]
+    fn new<F: Frozen + 'a>(cell: F) -> (Self, NonNull<F>) {
+        unsafe fn thaw<F: Frozen>(boxed: NonNull<()>, unlinked: Option<&mut Unlinked>) {
+            // SAFETY: this function is only ever paired with the handle of an `F`.
+            let boxed = unsafe { Retained::from_value_ptr(boxed.cast::<F>()) };
+            let mut cell = Retained::into_inner(boxed).expect("it was never shared");
+            if let Some(unlinked) = unlinked {
+                cell.empty(unlinked);
+            }
+        }
+        let address = Retained::into_value_ptr(Retained::new_as(Origin::INTERNAL, cell));
+        let any = Self {
+            boxed: address.cast(),
+            thaw: thaw::<F>,
+            borrows: PhantomData,
+        };
+        (any, address)
+    }
+
+    /// Drops the cell, having emptied it into `unlinked` if there is one.
+    #[inline(always)]
+    fn thaw(self, unlinked: Option<&mut Unlinked>) {
+        // SAFETY: `new` paired the two, and taking `self` makes this the only call.
+        unsafe { (self.thaw)(self.boxed, unlinked) };
+    }
+}
+
 struct Visited<'a> {
-    cell: Retained<dyn Frozen + 'a>,
+    cell: AnyFrozen<'a>,
     owner: u32,
     edges: Range<u32>,
+}
+
+/// For a report: the fields that lead to the value being traced, and to each edge.
+#[derive(Default)]
+struct Names {
+    path: Vec<&'static str>,
+    edges: Vec<String>,
+}
+
+impl Names {
+    #[cold]
+    fn add_edge(&mut self) {
+        self.edges.push(self.path.join("."));
+    }
 }
 
 /// Collects the edges of the objects that a collection looks at.
@@ -97,12 +148,11 @@ pub struct Tracer<'a> {
     /// # Invariants
     ///
     /// A cell may lie inside an earlier one, so they are emptied and dropped last first.
-    /// The [`Scan`] does that: a `Trace` has the tracer by `&mut`, and must not get to drop them.
-    visited: ManuallyDrop<Vec<Visited<'a>>>,
+    /// Only the [`Scan`] does that. Dropping the vector would leak them.
+    visited: Vec<Visited<'a>>,
     /// How many handles and items the current object has shown.
-    pub(super) work: usize,
-    /// For a report: the fields that lead to the value being traced, and to each edge.
-    names: Option<(Vec<&'static str>, Vec<String>)>,
+    work: usize,
+    names: Option<Names>,
     hold: Option<Hold>,
     unlinked: &'a mut Unlinked,
     invariant: PhantomData<fn(&'a ()) -> &'a ()>,
@@ -112,13 +162,23 @@ impl<'a> Tracer<'a> {
     /// Traces a field under the name that reports show. `field.trace(tracer)` gives it none.
     #[inline]
     pub fn field<T: Trace + ?Sized>(&mut self, name: &'static str, field: &'a T) {
-        if let Some((path, _)) = &mut self.names {
-            path.push(name);
+        if let Some(names) = &mut self.names {
+            std::hint::cold_path();
+            names.path.push(name);
         }
         field.trace(self);
-        if let Some((path, _)) = &mut self.names {
-            path.pop();
+        if let Some(names) = &mut self.names {
+            std::hint::cold_path();
+            names.path.pop();
         }
+    }
+
+    /// Counts a std container's items towards the work of the object being traced.
+    #[inline(always)]
+    pub(super) fn count_work<I: IntoIterator>(&mut self, items: I) -> I::IntoIter {
+        let items = items.into_iter();
+        self.work = self.work.saturating_add(items.size_hint().0);
+        items
     }
 
     /// Notes one count of `target` that the value being traced owns.
@@ -128,7 +188,7 @@ impl<'a> Tracer<'a> {
     /// The object is alive throughout.
     #[inline]
     pub(super) unsafe fn edge(&mut self, target: Head) {
-        self.work += 1;
+        self.work = self.work.saturating_add(1);
         // SAFETY: the caller's duty.
         let Some(index) = unsafe { target.mark_if_tracked() }.map(|mark| mark.index()) else {
             return;
@@ -139,8 +199,8 @@ impl<'a> Tracer<'a> {
             .is_some_and(|object| object.head() == target)
         {
             self.graph.add_edge(index);
-            if let Some((path, edges)) = &mut self.names {
-                edges.push(path.join("."));
+            if let Some(names) = &mut self.names {
+                names.add_edge();
             }
         }
     }
@@ -152,12 +212,11 @@ impl<'a> Tracer<'a> {
         let Some(guard) = guard else {
             return self.graph.keep(self.owner);
         };
-        let cell = Retained::new_as(Origin::INTERNAL, Locked(guard));
-        let content = ptr::from_ref::<G::Target>(&cell.0);
-        self.visit(unsize!(cell => dyn Frozen), |tracer| {
+        let (cell, locked) = AnyFrozen::new(Locked(guard));
+        self.visit(cell, |tracer| {
             // SAFETY: the guard is boxed, so its content stays put. The borrow can be kept only
             // in later cells of `visited`, which go before this one is written or dropped.
-            unsafe { &*content }.trace(tracer);
+            unsafe { locked.as_ref() }.0.trace(tracer);
         });
     }
 
@@ -173,17 +232,14 @@ impl<'a> Tracer<'a> {
             }
         };
         if can_empty {
-            self.visit(
-                unsize!(Retained::new_as(Origin::INTERNAL, slot) => dyn Frozen),
-                trace,
-            );
+            self.visit(AnyFrozen::new(slot).0, trace);
         } else {
             trace(self);
         }
     }
 
     #[inline]
-    fn visit(&mut self, cell: Retained<dyn Frozen + 'a>, trace: impl FnOnce(&mut Self)) {
+    fn visit(&mut self, cell: AnyFrozen<'a>, trace: impl FnOnce(&mut Self)) {
         let (index, start) = (self.visited.len(), narrow(self.graph.edge_count()));
         self.visited.push(Visited {
             cell,
@@ -199,15 +255,13 @@ impl<'a> Tracer<'a> {
 pub(super) struct Scan<'a>(Tracer<'a>);
 
 impl<'a> Scan<'a> {
+    /// Each object's mark must have its index.
     pub(super) fn new(objects: &'a [Tracked], unlinked: &'a mut Unlinked) -> Self {
-        for (index, object) in objects.iter().enumerate() {
-            object.mark().set_index(narrow(index));
-        }
         Self(Tracer {
             objects,
             graph: Graph::new(objects.len()),
             owner: 0,
-            visited: ManuallyDrop::default(),
+            visited: Vec::new(),
             work: 0,
             names: None,
             hold: None,
@@ -217,7 +271,7 @@ impl<'a> Scan<'a> {
     }
 
     pub(super) fn prepare_to_freeze_all(&mut self, take_names: bool) {
-        *self.0.visited = heap::buffer(self.0.objects.len());
+        self.0.visited = heap::buffer(self.0.objects.len());
         self.0.names = take_names.then(Default::default);
     }
 
@@ -228,7 +282,7 @@ impl<'a> Scan<'a> {
     pub(super) fn finish(mut self) -> Findings {
         Findings {
             graph: mem::take(&mut self.0.graph),
-            fields: self.0.names.take().unwrap_or_default().1,
+            fields: self.0.names.take().unwrap_or_default().edges,
         }
     }
 
@@ -267,7 +321,9 @@ impl<'a> Scan<'a> {
         impl Drop for LastFirst<'_, '_> {
             #[inline]
             fn drop(&mut self) {
-                while self.0.pop().is_some() {}
+                while let Some(visited) = self.0.pop() {
+                    visited.cell.thaw(None);
+                }
             }
         }
         let Tracer {
@@ -279,19 +335,15 @@ impl<'a> Scan<'a> {
         let rest = LastFirst(visited);
         let is_garbage = |vertex| !graph.is_live(vertex);
         while let Some(Visited {
-            mut cell,
+            cell,
             owner,
             mut edges,
         }) = rest.0.pop()
         {
-            if empty
+            let empty = empty
                 && is_garbage(owner as usize)
-                && edges.any(|edge| is_garbage(graph.target(edge as usize)))
-            {
-                Retained::get_mut(&mut cell)
-                    .expect("it was never shared")
-                    .empty(unlinked);
-            }
+                && edges.any(|edge| is_garbage(graph.target(edge as usize)));
+            cell.thaw(empty.then_some(unlinked));
         }
     }
 }
@@ -299,7 +351,6 @@ impl<'a> Scan<'a> {
 impl Drop for Scan<'_> {
     fn drop(&mut self) {
         self.thaw(false);
-        drop(mem::take(&mut *self.0.visited));
     }
 }
 
