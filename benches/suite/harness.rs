@@ -45,6 +45,17 @@ pub fn time<R>(times: u64, mut work: impl FnMut() -> R) -> Duration {
     )
 }
 
+/// Like [`repeat`], for work that is borrowed.
+#[inline(always)]
+#[expect(clippy::redundant_closure)]
+pub fn time_shared<R>(times: u64, work: &impl Fn() -> R) -> Duration {
+    time(
+        times,
+        #[inline(always)]
+        || work(),
+    )
+}
+
 /// Runs `measure` while `others` threads repeat `background`.
 pub fn beside<R>(others: usize, background: impl Fn() + Sync, measure: impl FnOnce() -> R) -> R {
     let stop = AtomicBool::new(false);
@@ -71,7 +82,7 @@ pub fn on_threads<'a, R>(threads: usize, work: impl Fn() -> R + Sync + 'a) -> Ti
         beside(
             threads - 1,
             || drop(black_box(work())),
-            || time(times, &work),
+            || time_shared(times, &work),
         )
     })
 }

@@ -7,7 +7,7 @@ use arc_swap::{ArcSwap, ArcSwapOption, Cache};
 use autorelease::{AutoreleasePool, OptionSlot, Retained, Slot};
 use parking_lot::RwLock;
 
-use super::harness::{Suite, Timer, beside, on_threads, repeat, time};
+use super::harness::{Suite, Timer, beside, on_threads, repeat, time_shared};
 use super::pointers::Record;
 
 const VALUE: Record = [1; 3];
@@ -81,7 +81,13 @@ fn writes(suite: &mut Suite, work: &str, field: &Fields, readers: usize) {
         read: impl Fn() -> u64 + Sync + 'a,
         write: impl Fn() + 'a,
     ) -> Timer<'a> {
-        Box::new(move |times| beside(readers, || _ = black_box(read()), || time(times, &write)))
+        Box::new(move |times| {
+            beside(
+                readers,
+                || _ = black_box(read()),
+                || time_shared(times, &write),
+            )
+        })
     }
     let Fields { slot, swap, lock } = field;
     let ours = timer(
