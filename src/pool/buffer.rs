@@ -82,8 +82,9 @@ impl<T: Copy> Buffer<T> {
 
     /// Whether one more item fits under the limit, and `spare` more after it.
     #[inline(always)]
-    pub(super) fn has_room(&self, spare: u8) -> bool {
-        self.next.get().as_ptr().wrapping_add(spare.into()) < self.stop.get().as_ptr()
+    pub(super) fn has_room(&self, spare: usize) -> bool {
+        let (next, stop) = (self.next.get(), self.stop.get());
+        next < stop && stop.addr().get() - next.addr().get() > spare * size_of::<T>()
     }
 
     /// # Safety

@@ -48,6 +48,8 @@ pub(crate) struct Frame {
     counts_reads: Cell<bool>,
     /// How many entries it promises to take without allocating.
     reserved: usize,
+    /// How much of that room objects may not take.
+    kept_for_reads: Cell<usize>,
     high_water: HighWater,
 }
 
@@ -66,6 +68,7 @@ impl Frame {
             last_read: Cell::new(None),
             counts_reads: Cell::new(false),
             reserved: 0,
+            kept_for_reads: Cell::new(0),
             high_water: HighWater::new(),
         }
     }
@@ -84,6 +87,7 @@ impl Frame {
         let room = objects.saturating_add(RESERVED_READS);
         let mut frame = Self::new(opened_at);
         frame.reserved = room;
+        frame.kept_for_reads.set(RESERVED_READS);
         frame.counted.get_mut().reserve(room);
         let mut entries = vec![Entry::vacancy(Serial::FIRST); room];
         std::hint::black_box(&mut entries).clear();
@@ -157,11 +161,7 @@ impl Frame {
     /// Whether one more object fits without growing, or taking the room kept for reads.
     #[inline(always)]
     pub(super) fn has_room_for_object(&self) -> bool {
-        let kept_for_reads = match self.reserved {
-            0 => 0,
-            _ => RESERVED_READS.saturating_sub(self.counted.borrow().len()),
-        };
-        self.entries.has_room(kept_for_reads as u8)
+        self.entries.has_room(self.kept_for_reads.get())
     }
 
     /// # Safety

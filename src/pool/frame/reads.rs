@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use super::Frame;
+use super::{Frame, RESERVED_READS};
 use crate::block::Head;
 
 impl Frame {
@@ -30,7 +30,10 @@ impl Frame {
     #[inline]
     pub(crate) fn note_counted(&self, object: Head) -> bool {
         self.untidy.set(true);
-        self.counted.borrow_mut().insert(object.as_ptr().addr())
+        let is_new = self.counted.borrow_mut().insert(object.as_ptr().addr());
+        self.kept_for_reads
+            .update(|kept| kept.saturating_sub(is_new.into()));
+        is_new
     }
 
     #[inline]
@@ -39,6 +42,7 @@ impl Frame {
         let mut counted = self.counted.borrow_mut();
         let used = counted.len();
         if used != 0 {
+            self.kept_for_reads.set(self.reserved.min(RESERVED_READS));
             counted.clear();
             // Clearing takes time in proportion to the capacity.
             counted.shrink_to(self.reserved.max(2 * used));
