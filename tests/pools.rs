@@ -142,6 +142,33 @@ fn a_drain_releases_newest_first() {
 }
 
 #[test]
+fn runs_of_one_type_end_where_another_type_or_a_held_handle_begins() {
+    let drops = Drops::new();
+    let held = AutoreleasePool::scope(|pool| {
+        (0..5).for_each(|id| temporary(drops.probe(id)));
+        (5..10).for_each(|id| temporary((0_u128, drops.probe(id))));
+        let held = Retained::new((0_u128, drops.probe(20))).autorelease();
+        (10..15).for_each(|id| temporary((0_u128, drops.probe(id))));
+        (15..20).for_each(|id| _ = pool.alloc((0_u128, drops.probe(id))));
+        held
+    });
+    assert!(drops.ids().into_iter().eq((0..20).rev()));
+    drop(held);
+    assert_eq!(drops.ids().last(), Some(&20));
+}
+
+#[test]
+fn handles_held_while_the_buffer_moves_keep_their_places() {
+    let drops = Drops::new();
+    with_pool(|| {
+        let autorelease = |id| Retained::new(drops.probe(id)).autorelease();
+        drop(Vec::from_iter((0..5_000).map(autorelease)));
+        assert_eq!(drops.ids(), []);
+    });
+    assert!(drops.ids().into_iter().eq((0..5_000).rev()));
+}
+
+#[test]
 fn n_autoreleases_send_n_releases() {
     let (plain, with_destructor) = (Retained::new(1), Retained::new(String::new()));
     with_pool(|| {

@@ -63,8 +63,14 @@ fn fill<T: Payload, const MIXED: bool>(
 
 /// Has the value's address escape, so that it must really be made.
 #[inline(always)]
-fn look<T: ?Sized>(value: &T) {
+pub fn look<T: ?Sized>(value: &T) {
     black_box(std::ptr::from_ref(value).cast::<u8>());
+}
+
+#[inline(always)]
+pub fn keep<P: std::ops::Deref>(vector: &mut Vec<P>, pointer: P) {
+    look(&*pointer);
+    vector.push(pointer);
 }
 
 pub fn by_alloc<T: Payload, const MIXED: bool>(round: Round<MIXED>) -> Timer<'static> {
@@ -115,11 +121,6 @@ pub fn by_add<F: Family<Ptr<T>: Object + 'static>, T: Payload>(count: usize) -> 
 pub fn in_vectors<F: Family, T: Payload, const MIXED: bool>(
     round: Round<MIXED>,
 ) -> (&'static str, Timer<'static>) {
-    #[inline(always)]
-    fn keep<P: std::ops::Deref>(vector: &mut Vec<P>, pointer: P) {
-        look(&*pointer);
-        vector.push(pointer);
-    }
     let (mut main, mut small, mut large, mut texts) = (vec![], vec![], vec![], vec![]);
     let timer = repeat(move || {
         fill::<T, _>(

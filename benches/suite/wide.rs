@@ -3,13 +3,13 @@
 use std::hint::black_box;
 use std::time::Duration;
 
-use autorelease::AutoreleasePool;
+use autorelease::{AutoreleasePool, Object, Retained, with_pool};
 
 use super::basics::new_and_drop;
 use super::harness::{Suite, Timer, random, repeat};
 use super::pointers::{Family, Local, Ours, Record, Std, Triomphe};
 use super::temporaries::{
-    Droppy, Payload, Round, by_add, by_alloc, by_autorelease, in_arena, in_vectors,
+    Droppy, Payload, Round, by_add, by_alloc, by_autorelease, in_arena, in_vectors, keep, look,
 };
 
 const PEER: &str = Triomphe::NAME;
@@ -40,6 +40,49 @@ fn payload<T: Payload>(suite: &mut Suite, name: &str) {
             peer,
         );
     }
+}
+
+fn one_pool_a_call() -> Timer<'static> {
+    #[inline(never)]
+    fn call(seed: usize) {
+        with_pool(|| look(&*Retained::new(Record::make(seed)).autorelease()));
+    }
+    repeat(|| call(black_box(1)))
+}
+
+fn one_a_call<F: Family>() -> Timer<'static> {
+    #[inline(never)]
+    fn call<F: Family>(seed: usize, vector: &mut Vec<F::Ptr<Record>>) {
+        keep(vector, F::new(Record::make(seed)));
+        vector.clear();
+    }
+    let mut vector = Vec::new();
+    repeat(move || call::<F>(black_box(1), &mut vector))
+}
+
+const TURNS: usize = 150;
+
+/// No two neighbours in the pool are released by the same function.
+fn two_types_in_a_pool() -> Timer<'static> {
+    repeat(|| {
+        let pool = AutoreleasePool::new();
+        for seed in 0..TURNS {
+            look(&*pool.alloc(Droppy::<Record>::make(seed)));
+            look(&*pool.alloc(Droppy::<[u64; 5]>::make(seed)));
+        }
+    })
+}
+
+fn two_types_in_vectors<F: Family>() -> Timer<'static> {
+    let (mut first, mut second) = (Vec::new(), Vec::new());
+    repeat(move || {
+        for seed in 0..TURNS {
+            keep(&mut first, F::new(Droppy::<Record>::make(seed)));
+            keep(&mut second, F::new(Droppy::<[u64; 5]>::make(seed)));
+        }
+        first.clear();
+        second.clear();
+    })
 }
 
 const DEPTH: usize = 1_000;
@@ -113,6 +156,23 @@ pub fn compare(suite: &mut Suite) {
             peers,
         );
     }
+    let peer = [(PEER, one_a_call::<Triomphe>())];
+    suite.row(
+        "1 a pool, in a function that is not inlined",
+        1,
+        None,
+        one_pool_a_call(),
+        peer,
+    );
+    let peer = [(PEER, two_types_in_vectors::<Triomphe>())];
+    suite.row(
+        "two types with Drop, in turns",
+        2 * TURNS,
+        None,
+        two_types_in_a_pool(),
+        peer,
+    );
+
     let mut stack = Vec::new();
     let peer = [(PEER, repeat(|| nest_in_one_vector(DEPTH, &mut stack)))];
     suite.row(

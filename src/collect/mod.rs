@@ -1,5 +1,6 @@
 #![doc = include_str!("../../docs/cycles.md")]
 
+mod frozen;
 mod graph;
 mod impls;
 mod macros;

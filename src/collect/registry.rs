@@ -2,10 +2,9 @@
 
 use std::alloc::Layout;
 use std::borrow::Cow;
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::mem::{self, ManuallyDrop};
 use std::ptr::NonNull;
-use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::trace::Trace;
 use crate::block::Head;
@@ -14,7 +13,7 @@ use crate::heap;
 use crate::mark::Mark;
 use crate::probe::Origin;
 use crate::retained::Retained;
-use crate::sync::{MODEL, Mutex, global, local};
+use crate::sync::{MODEL, Mutex, global, local, thread_number};
 
 const SHARDS: usize = if MODEL { 1 } else { 8 };
 
@@ -151,12 +150,12 @@ impl List {
         self.objects.shrink_to(4 * self.objects.len().max(1024));
     }
 
-    /// Moves the objects of `other` here, reusing the larger buffer.
-    fn absorb(&mut self, mut other: Self) {
-        if other.objects.capacity() > self.objects.capacity() {
-            mem::swap(&mut self.objects, &mut other.objects);
+    /// Moves `others` here, reusing the larger buffer.
+    fn absorb(&mut self, mut others: Vec<Tracked>) {
+        if others.capacity() > self.objects.capacity() {
+            mem::swap(&mut self.objects, &mut others);
         }
-        self.objects.append(&mut other.objects);
+        self.objects.append(&mut others);
     }
 }
 
@@ -179,22 +178,9 @@ local! {
     static LOCAL: RefCell<ManuallyDrop<List>> = RefCell::new(ManuallyDrop::new(List::new()));
 }
 
-local! {
-    static SHARD: Cell<Option<usize>> = Cell::new(None);
-}
-
 #[inline]
 fn own_shard() -> &'static Mutex<List> {
-    static NEXT: AtomicUsize = AtomicUsize::new(0);
-    let index = SHARD.with(|shard| {
-        shard.set(
-            shard
-                .get()
-                .or_else(|| Some(NEXT.fetch_add(1, Ordering::Relaxed))),
-        );
-        shard.get().unwrap_or(0)
-    });
-    &SHARED[index % SHARDS].0
+    &SHARED[thread_number() % SHARDS].0
 }
 
 /// Returns how many this thread's shard has been given.
@@ -247,10 +233,7 @@ impl Taken {
             drop(orphans);
             for Shard(shard) in SHARED.iter() {
                 let objects = mem::take(&mut shard.lock().objects);
-                taken.shared.absorb(List {
-                    objects,
-                    ..List::new()
-                });
+                taken.shared.absorb(objects);
             }
         }
         taken
@@ -277,9 +260,15 @@ impl Taken {
 
 impl Drop for Taken {
     fn drop(&mut self) {
-        LOCAL.with(|local| local.borrow_mut().absorb(mem::take(&mut self.local)));
+        LOCAL.with(|local| {
+            local
+                .borrow_mut()
+                .absorb(mem::take(&mut self.local.objects))
+        });
         if self.shared.objects.capacity() != 0 {
-            own_shard().lock().absorb(mem::take(&mut self.shared));
+            own_shard()
+                .lock()
+                .absorb(mem::take(&mut self.shared.objects));
         }
     }
 }

@@ -1,13 +1,13 @@
 //! [`Autoreleased`], the handle that `autorelease` returns.
 
 use std::any::type_name;
-use std::fmt;
 use std::marker::PhantomData;
 use std::mem::ManuallyDrop;
 use std::ops::Deref;
 use std::panic::Location;
 
 use super::entry::{Entry, note_deferral};
+use super::errors::NoPoolError;
 use super::frame::Ticket;
 use super::stack::{self, NodeRef};
 use super::warnings;
@@ -41,27 +41,6 @@ pub struct Autoreleased<T: ?Sized, O: Object<Target = T> = Retained<T>> {
     ticket: Ticket,
     note: Note,
     target: PhantomData<*const T>,
-}
-
-/// The error of [`Object::try_autorelease`]: the thread has no pool open.
-#[derive(thiserror::Error)]
-#[error("no autorelease pool is open on this thread")]
-pub struct NoPoolError<O>(
-    /// The handle that was not autoreleased.
-    pub O,
-);
-
-impl<O> NoPoolError<O> {
-    /// The handle that was not autoreleased.
-    pub fn into_inner(self) -> O {
-        self.0
-    }
-}
-
-impl<O> fmt::Debug for NoPoolError<O> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("NoPoolError").finish_non_exhaustive()
-    }
 }
 
 impl<T: ?Sized, O: Object<Target = T> + 'static> Autoreleased<T, O> {

@@ -1,10 +1,10 @@
 //! [`DetachedPool`]: a frame that is on no thread's stack.
 
-use std::fmt;
 use std::panic::Location;
 use std::thread::Thread;
 
 use super::entry;
+use super::errors::PoolFullError;
 use super::frame::Frame;
 use super::methods::pool_methods;
 use super::panics::{self, Panic};
@@ -53,27 +53,6 @@ pub(crate) struct WakeOnDrop(pub(crate) Thread);
 impl Drop for WakeOnDrop {
     fn drop(&mut self) {
         self.0.unpark();
-    }
-}
-
-/// The error of [`DetachedPool::try_add`]: the pool would have to grow.
-#[derive(thiserror::Error)]
-#[error("the pool is at its capacity")]
-pub struct PoolFullError<O>(
-    /// The handle that was not added.
-    pub O,
-);
-
-impl<O> PoolFullError<O> {
-    /// The handle that was not added.
-    pub fn into_inner(self) -> O {
-        self.0
-    }
-}
-
-impl<O> fmt::Debug for PoolFullError<O> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("PoolFullError").finish_non_exhaustive()
     }
 }
 

@@ -2,13 +2,14 @@
 
 use std::cell::Cell;
 use std::ptr;
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 use parking_lot::RwLock;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::Site;
+use crate::sync::thread_number;
 
 const SHARDS: usize = 8;
 const CACHED: usize = 256;
@@ -96,10 +97,6 @@ type Key = (*const str, *const ());
 thread_local! {
     static CACHE: [Cell<Option<(Key, &'static Maker)>>; CACHED] =
         const { [const { Cell::new(None) }; CACHED] };
-    static SHARD: usize = {
-        static NEXT: AtomicUsize = AtomicUsize::new(0);
-        NEXT.fetch_add(1, Relaxed) % SHARDS
-    };
 }
 
 impl Maker {
@@ -155,7 +152,7 @@ impl Maker {
 
     #[inline(always)]
     fn count(&self, bytes: usize, change: impl Fn(&Gauge, usize, u64)) {
-        let shard = SHARD.with(|shard| *shard) % SHARDS;
+        let shard = thread_number() % SHARDS;
         for tally in [&self.of_site, self.of_type] {
             change(&tally.objects, shard, 1);
             change(&tally.bytes, shard, bytes as u64);

@@ -19,7 +19,7 @@ use std::ptr::NonNull;
 pub use unique::CopyOnWrite;
 pub use weak::Weak;
 
-use crate::block::Head;
+use crate::block::{self, Head};
 use crate::count::Counts;
 use crate::deep_drop::{self, HasRoom};
 use crate::heap::Class;
@@ -303,7 +303,7 @@ unsafe impl<T: ?Sized> Object for Retained<T> {
         let class = if mem::needs_drop::<T>() {
             None
         } else {
-            Head::plain_class(Layout::for_value::<T>(this))
+            block::plain_class(Layout::for_value::<T>(this))
         };
         Some((Self::head(this), class))
     }
