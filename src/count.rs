@@ -27,6 +27,7 @@ const ABANDONED: u64 = DEAD + TRACKED as u64;
 ///
 /// The word is negative only with no strong handle, or too many. So a retain and a release need
 /// only the processor's sign flag, which is quicker than having the old value back.
+#[repr(transparent)]
 pub(crate) struct Counts(AtomicU64);
 
 /// Whether the object is untracked, with counts so small that they keep to their halves of the

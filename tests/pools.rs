@@ -161,7 +161,8 @@ fn runs_of_one_type_end_where_another_type_or_a_held_handle_begins() {
 fn handles_held_while_the_buffer_moves_keep_their_places() {
     let drops = Drops::new();
     with_pool(|| {
-        let autorelease = |id| Retained::new(drops.probe(id)).autorelease();
+        // The vectors leave the buffer no room to grow where it is.
+        let autorelease = |id| Retained::new((drops.probe(id), vec![id; 64])).autorelease();
         drop(Vec::from_iter((0..5_000).map(autorelease)));
         assert_eq!(drops.ids(), []);
     });

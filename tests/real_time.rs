@@ -137,9 +137,11 @@ fn sixty_four_reads_fit_beside_the_capacity_in_either_order() {
                     read_all(&pool);
                 }
                 (0..10).for_each(|_| _ = pool.try_add(objects.pop().unwrap()).unwrap());
-                (0..3).for_each(|_| read_all(&pool));
-                let refused = pool.try_add(objects.pop().unwrap()).unwrap_err();
-                objects.push(refused.into_inner());
+                for _ in 0..3 {
+                    let refused = pool.try_add(objects.pop().unwrap()).unwrap_err();
+                    objects.push(refused.into_inner());
+                    read_all(&pool);
+                }
                 submit_when_possible(&reclaimer, &mut pool);
             }
         });

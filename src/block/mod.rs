@@ -16,6 +16,7 @@ use crate::count::Counts;
 use crate::heap::{self, Class};
 use crate::mark::Mark;
 use crate::probe::{Origin, Record};
+use crate::sync::model_free;
 
 #[repr(C)]
 struct Prefix {
@@ -269,6 +270,7 @@ impl Head {
     unsafe fn free(self, shape: Shape, outlined: bool) {
         // SAFETY: it is the block and the layout that `allocate_shape` got from the heap.
         unsafe {
+            model_free((&raw mut (*self.0.as_ptr()).counts).cast());
             let block = self.value().sub(shape.offset);
             if !Record::hold_back(self.record(), block, shape.layout()) {
                 heap::free(block, shape.layout(), outlined);

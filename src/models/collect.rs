@@ -164,3 +164,12 @@ fn an_uncounted_reader_keeps_the_ring() {
         })
     });
 }
+
+#[test]
+fn a_sweep_frees_a_block_only_after_its_value_and_its_weak_handles() {
+    race(3, |census, with_weak| {
+        let object = node(census, None);
+        let weak = with_weak.then(|| Retained::downgrade(&object));
+        Box::new(move || drop((object, weak)))
+    });
+}

@@ -49,6 +49,16 @@ pub(crate) fn model_seq_cst() {
     atomic::fence(atomic::Ordering::SeqCst);
 }
 
+/// loom does not see memory being freed, so this has it check that every use came before.
+///
+/// # Safety
+///
+/// The caller is about to free `word`.
+pub(crate) unsafe fn model_free(word: *mut atomic::AtomicU64) {
+    // SAFETY: the caller's duty.
+    unsafe { &mut *word }.with_mut(|_| ());
+}
+
 macro_rules! const_fn {
     ($($function:tt)*) => { $($function)* };
 }

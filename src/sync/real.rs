@@ -39,6 +39,10 @@ pub(super) fn watch_for_exit() {
 #[inline(always)]
 pub(crate) fn model_seq_cst() {}
 
+/// Marks where the memory of an atomic is freed.
+#[inline(always)]
+pub(crate) unsafe fn model_free(_: *mut atomic::AtomicU64) {}
+
 /// Declares a function that is `const` except under loom.
 macro_rules! const_fn {
     ($(#[$attribute:meta])* $visibility:vis fn $($rest:tt)*) => {
