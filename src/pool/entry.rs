@@ -291,6 +291,13 @@ impl Entry {
     #[inline(always)]
     pub(super) unsafe fn release(self, rest: &Entries, pool: impl FnOnce() -> Site) {
         let releaser = self.kind.map_addr(|kind| kind & !(LENT | ANNOUNCED));
+        // A processor predicts an indirect call from the branches before it. These two let it
+        // follow a pattern of types whose destructors would leave it no other clue.
+        for bit in [1, 2] {
+            if releaser.addr() & (bit * align_of::<Releaser>()) != 0 {
+                std::hint::black_box(());
+            }
+        }
         // SAFETY: by the invariant it is the releaser for these words, and for any of this kind.
         unsafe {
             self.note.send(
