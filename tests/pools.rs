@@ -202,6 +202,15 @@ fn an_object_retained_elsewhere_survives_the_drain() {
 }
 
 #[test]
+fn converting_a_pooled_handle_retains_the_same_object() {
+    let pool = AutoreleasePool::new();
+    let pooled = pool.alloc(1);
+    let kept: Retained<i32> = pooled.into();
+    assert!(Retained::ptr_eq(&kept, &pooled.retain()));
+    assert_eq!(kept.retain_count(), 2);
+}
+
+#[test]
 fn clear_releases_everything_and_keeps_the_pools_place() {
     let drops = Drops::new();
     let mut outer = AutoreleasePool::new();

@@ -20,6 +20,9 @@ use crate::pool::{self, Entry, Frame};
 ///
 /// It is safe to get wrong. A handle left out keeps its cycle alive. A handle that is reported
 /// twice, or that the value does not own, may get a live object's fields emptied.
+#[diagnostic::on_unimplemented(
+    note = "list a type's fields that own handles with `trace_fields!`, and leave out those that own none"
+)]
 pub trait Trace: 'static {
     /// Passes `tracer` to each field that owns handles. It must not block.
     fn trace<'a>(&'a self, tracer: &mut Tracer<'a>);

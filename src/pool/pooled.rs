@@ -140,4 +140,12 @@ impl<T: ?Sized, O: Object<Target = T>> Deref for Pooled<'_, T, O> {
     }
 }
 
+/// It retains the object, and does not copy the value.
+impl<T: ?Sized> From<Pooled<'_, T>> for Retained<T> {
+    #[inline]
+    fn from(pooled: Pooled<'_, T>) -> Self {
+        pooled.retain()
+    }
+}
+
 forward_to_value!([T: ?Sized, O: Object<Target = T>] Pooled<'_, T, O>);

@@ -38,6 +38,10 @@ macro_rules! unsize {
 pub struct Kind<H>(PhantomData<H>);
 
 /// A handle that [`unsize!`] takes apart.
+#[diagnostic::on_unimplemented(
+    message = "`unsize!` takes a `Retained` or a `Weak`, not `{Self}`",
+    note = "unsize first, and then `add` or `autorelease` the result"
+)]
 pub trait Split: Sealed {
     /// The value's type.
     type Value: ?Sized;
