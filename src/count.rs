@@ -5,13 +5,13 @@ use std::io::Write;
 use crate::sync::atomic::{AtomicU64, Ordering};
 
 /// More than any weak count, and such that the word turns negative exactly when the strong count
-/// passes [`LIMIT`].
+/// passes [`LIMIT`], or for a tracked object when it reaches it.
 const STRONG: u64 = (1 << 32) + 3;
 /// One strong handle and no weak one.
 const UNIQUE: u64 = 0;
 /// No strong handle, and one weak hold.
 const DEAD: u64 = STRONG.wrapping_neg();
-/// Past this either count aborts. Each has as much again as room for racing increments.
+/// Past this either count aborts. Each has room for 2^30 racing increments more.
 const LIMIT: u32 = i32::MAX as u32;
 /// A tracked object's weak count starts from here, which no other object's can reach.
 const TRACKED: u32 = 3 << 30;

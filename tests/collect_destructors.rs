@@ -244,6 +244,54 @@ fn a_std_lock_is_not_poisoned_by_another_objects_trace() {
     assert!(!innocent.0.is_poisoned() && !innocent.1.is_poisoned());
 }
 
+#[test]
+fn a_std_lock_is_not_poisoned_by_another_objects_unlink() {
+    alone(|| {
+        let innocent = Retained::tracked_local(std::sync::Mutex::new(1));
+        let guilty = Retained::tracked_local(Fused(Fuse(None).into(), Drops::new().probe(0)));
+        guilty.0.lock().0 = Some(guilty.retain());
+        drop(guilty);
+        CALLS_LEFT.set(Some(1));
+        assert_eq!(panic_message(|| _ = collect::now()), "fuse");
+        assert!(!innocent.is_poisoned());
+        assert_eq!(collect::now().freed, 1);
+    });
+}
+
+/// When dropped it records that, or with no record panics.
+struct Guard<'a>(Option<&'a Drops>, ());
+
+impl std::ops::Deref for Guard<'_> {
+    type Target = ();
+    fn deref(&self) -> &() {
+        &self.1
+    }
+}
+
+impl std::ops::DerefMut for Guard<'_> {
+    fn deref_mut(&mut self) -> &mut () {
+        &mut self.1
+    }
+}
+
+impl Drop for Guard<'_> {
+    fn drop(&mut self) {
+        drop(self.0.unwrap_or_else(|| quiet_panic("guard")).probe(1));
+    }
+}
+
+#[test]
+fn any_number_of_guards_may_panic_while_thawing() {
+    struct Guarded;
+    impl Trace for Guarded {
+        fn trace<'a>(&'a self, tracer: &mut Tracer<'a>) {
+            (0..3).for_each(|_| tracer.freeze(Some(Guard(None, ()))));
+        }
+    }
+    let _object = Retained::tracked_local(Guarded);
+    assert_eq!(panic_message(|| _ = collect::now()), "guard");
+}
+
 /// Reports each of its edges as often as it is told to.
 struct Liar(RefCell<Repeated>, String);
 trace_fields!(Liar { 0 });
@@ -292,23 +340,6 @@ fn a_trace_that_visits_a_cell_twice_keeps_its_object() {
 
 #[test]
 fn a_guard_that_panics_while_thawing_leaves_no_other_guard_dangling() {
-    struct Guard<'a>(Option<&'a Drops>, ());
-    impl std::ops::Deref for Guard<'_> {
-        type Target = ();
-        fn deref(&self) -> &() {
-            &self.1
-        }
-    }
-    impl std::ops::DerefMut for Guard<'_> {
-        fn deref_mut(&mut self) -> &mut () {
-            &mut self.1
-        }
-    }
-    impl Drop for Guard<'_> {
-        fn drop(&mut self) {
-            drop(self.0.unwrap_or_else(|| quiet_panic("guard")).probe(1));
-        }
-    }
     struct LetsGo(
         Drops,
         #[expect(dead_code, reason = "its drop counts")] common::Probe,

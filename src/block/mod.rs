@@ -270,6 +270,7 @@ impl Head {
     unsafe fn free(self, shape: Shape, outlined: bool) {
         // SAFETY: it is the block and the layout that `allocate_shape` got from the heap.
         unsafe {
+            // `Counts` is a transparent wrapper of that atomic.
             model_free((&raw mut (*self.0.as_ptr()).counts).cast());
             let block = self.value().sub(shape.offset);
             if !Record::hold_back(self.record(), block, shape.layout()) {

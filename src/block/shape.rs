@@ -77,7 +77,7 @@ impl Shape {
     /// A block of this shape has been allocated.
     #[inline(always)]
     pub(super) unsafe fn layout(self) -> Layout {
-        // SAFETY: `Head::allocate` checked the same size and alignment.
+        // SAFETY: `Head::allocate_shape` checked the same size and alignment.
         unsafe { Layout::from_size_align_unchecked(self.size, self.align) }
     }
 }

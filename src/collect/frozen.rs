@@ -28,6 +28,10 @@ impl<T: ?Sized + 'static> Frozen for &OptionSlot<T> {
 }
 
 /// A [`Frozen`] cell in a box. Unlike a trait object, it is emptied and freed in one call.
+///
+/// # Invariants
+///
+/// `boxed` is the pointer of the only handle to an `F`, and `thaw` is the function for that `F`.
 pub(super) struct AnyFrozen<'a> {
     boxed: NonNull<()>,
     thaw: unsafe fn(NonNull<()>, Option<&mut Unlinked>),
@@ -38,8 +42,11 @@ impl<'a> AnyFrozen<'a> {
     /// Also returns the cell's address, which is good until the thaw.
     #[inline(always)]
     pub(super) fn new<F: Frozen + 'a>(cell: F) -> (Self, NonNull<F>) {
+        /// # Safety
+        ///
+        /// The caller gives up the handle to an `F` whose pointer is `boxed`.
         unsafe fn thaw<F: Frozen>(boxed: NonNull<()>, unlinked: Option<&mut Unlinked>) {
-            // SAFETY: this function is only ever paired with the handle of an `F`.
+            // SAFETY: the caller's duty.
             let boxed = unsafe { Retained::from_value_ptr(boxed.cast::<F>()) };
             let mut cell = Retained::into_inner(boxed).expect("it was never shared");
             if let Some(unlinked) = unlinked {
@@ -58,7 +65,7 @@ impl<'a> AnyFrozen<'a> {
     /// Drops the cell, having emptied it into `unlinked` if there is one.
     #[inline(always)]
     pub(super) fn thaw(self, unlinked: Option<&mut Unlinked>) {
-        // SAFETY: `new` paired the two, and taking `self` makes this the only call.
+        // SAFETY: the type's invariant, and taking `self` makes this the only call.
         unsafe { (self.thaw)(self.boxed, unlinked) };
     }
 }

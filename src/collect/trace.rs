@@ -260,38 +260,40 @@ impl<'a> Scan<'a> {
         }
     }
 
-    /// Unlocks every cell, even if it unwinds. With `empty`, first empties those that join
-    /// garbage to garbage.
+    /// Unlocks every cell. With `empty`, first empties those that join garbage to garbage.
+    ///
+    /// A panic is put off until the end, so that it poisons no other cell and meets no second one.
     #[inline]
     pub(super) fn thaw(&mut self, empty: bool) {
-        struct LastFirst<'v, 'a>(&'v mut Vec<Visited<'a>>);
-        impl Drop for LastFirst<'_, '_> {
-            #[inline]
-            fn drop(&mut self) {
-                while let Some(visited) = self.0.pop() {
-                    visited.cell.thaw(None);
-                }
-            }
-        }
         let Tracer {
             visited,
             graph,
             unlinked,
             ..
         } = &mut self.0;
-        let rest = LastFirst(visited);
         let is_garbage = |vertex| !graph.is_live(vertex);
-        while let Some(Visited {
-            cell,
-            owner,
-            mut edges,
-        }) = rest.0.pop()
-        {
-            let empty = empty
-                && is_garbage(owner as usize)
-                && edges.any(|edge| is_garbage(graph.target(edge as usize)));
-            cell.thaw(empty.then_some(unlinked));
+        let mut thaw_the_rest = || {
+            while let Some(Visited {
+                cell,
+                owner,
+                mut edges,
+            }) = visited.pop()
+            {
+                let empty = empty
+                    && is_garbage(owner as usize)
+                    && edges.any(|edge| is_garbage(graph.target(edge as usize)));
+                cell.thaw(empty.then_some(unlinked));
+            }
+        };
+        // A payload may have a destructor, so none is dropped while a cell is frozen.
+        let mut payloads = Vec::new();
+        while let Err(payload) = panic::catch_unwind(AssertUnwindSafe(&mut thaw_the_rest)) {
+            payloads.push(payload);
         }
+        let mut payloads = payloads.into_iter();
+        let first = payloads.next();
+        payloads.for_each(pool::discard);
+        pool::resume(first);
     }
 }
 

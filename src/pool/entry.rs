@@ -19,6 +19,10 @@ type Word = MaybeUninit<*mut ()>;
 struct Words(Word, Word);
 
 /// How to release one type of handle. Aligned to leave room for the tags.
+///
+/// # Safety
+///
+/// Both functions have the duties of [`Entry::release`], for entries whose kind is this releaser.
 #[repr(align(16))]
 struct Releaser {
     one: unsafe fn(Word, Word),
@@ -287,7 +291,8 @@ impl Entry {
     ///
     /// # Safety
     ///
-    /// The entry is neither plain nor a vacancy, and nothing borrows through it or `rest`.
+    /// The entry has left its frame, is released only here, and is neither plain nor a vacancy.
+    /// Nothing borrows through it or `rest`. The caller is inside `deep_drop::with_room`.
     #[inline(always)]
     pub(super) unsafe fn release(self, rest: &Entries, pool: impl FnOnce() -> Site) {
         let releaser = self.kind.map_addr(|kind| kind & !(LENT | ANNOUNCED));

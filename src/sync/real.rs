@@ -40,6 +40,10 @@ pub(super) fn watch_for_exit() {
 pub(crate) fn model_seq_cst() {}
 
 /// Marks where the memory of an atomic is freed.
+///
+/// # Safety
+///
+/// The caller is about to free it.
 #[inline(always)]
 pub(crate) unsafe fn model_free(_: *mut atomic::AtomicU64) {}
 

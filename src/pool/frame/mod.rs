@@ -104,7 +104,8 @@ impl Frame {
         }
     }
 
-    /// Leaves the frame without room, until it grows.
+    /// Leaves the frame without room, until it grows. Each vacancy that it returns must be put back
+    /// or abandoned, and nothing may unwind before that.
     fn replace_entries(&self, entries: Vec<Entry>) -> Vec<Entry> {
         self.serial.update(Serial::next);
         self.entries.replace(entries)
@@ -203,17 +204,20 @@ impl Frame {
     /// Leaves room in the buffer for one more entry.
     pub(super) fn grow(&self) {
         self.untidy.set(true);
-        if self.len() == self.entries.capacity() {
+        let len = self.len();
+        if len == self.entries.capacity() {
+            let bytes = len * size_of::<Entry>();
+            // On a 32-bit target this can panic, so it comes before the entries are taken out.
+            let large = (bytes > KEPT_BYTES / 2).then(|| heap::buffer(2 * len));
             let mut entries = self.replace_entries(Vec::new());
-            let (len, bytes) = (entries.len(), size_of_val(entries.as_slice()));
-            if 2 * bytes <= KEPT_BYTES {
-                entries.reserve(len.max(FIRST_CAPACITY));
-            } else {
-                let mut outgrown = mem::replace(&mut entries, heap::buffer(2 * len));
+            if let Some(large) = large {
+                let mut outgrown = mem::replace(&mut entries, large);
                 entries.append(&mut outgrown);
                 if bytes <= KEPT_BYTES {
                     self.outgrown.set(outgrown);
                 }
+            } else {
+                entries.reserve(len.max(FIRST_CAPACITY));
             }
             self.replace_entries(entries);
         }
