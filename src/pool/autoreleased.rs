@@ -6,7 +6,8 @@ use std::mem::ManuallyDrop;
 use std::ops::Deref;
 use std::panic::Location;
 
-use super::entry::{Entry, note_deferral};
+use super::buffer::Position;
+use super::entry::{Entry, Serial, note_deferral};
 use super::errors::NoPoolError;
 use super::frame::Ticket;
 use super::stack::{self, NodeRef};
@@ -123,7 +124,8 @@ impl<T: ?Sized, O: Object<Target = T>> Drop for Autoreleased<T, O> {
             if self.node.frame().is_current(self.ticket) {
                 fill(self.ticket, object, self.note);
             } else {
-                fill_or_release(self.node, self.ticket, object, self.note);
+                let Ticket { position, serial } = self.ticket;
+                fill_or_release(self.node, position, serial, object, self.note);
             }
         }
     }
@@ -138,16 +140,24 @@ unsafe fn fill<O: Object>(ticket: Ticket, object: O, note: Note) {
     unsafe { ticket.fill(Entry::of_object(object).noted(note)) };
 }
 
+/// A whole ticket would be passed by address, and so keep every handle out of registers.
+///
 /// # Safety
 ///
 /// These are the parts of an `Autoreleased`.
 #[cold]
 #[inline(never)]
-unsafe fn fill_or_release<O: Object>(node: NodeRef, ticket: Ticket, object: O, note: Note) {
+unsafe fn fill_or_release<O: Object>(
+    node: NodeRef,
+    position: Position<Entry>,
+    serial: Serial,
+    object: O,
+    note: Note,
+) {
     // SAFETY: the caller's duty; `renew` says whether the vacancy is still there.
     unsafe {
         if node != NodeRef::NONE {
-            if let Some(ticket) = node.frame().renew(ticket) {
+            if let Some(ticket) = node.frame().renew(Ticket { position, serial }) {
                 return fill(ticket, object, note);
             }
             node.free_if_unused();

@@ -8,8 +8,8 @@ use crate::probe::Note;
 /// An `Autoreleased`'s claim to a vacancy.
 #[derive(Clone, Copy)]
 pub(in crate::pool) struct Ticket {
-    position: Position<Entry>,
-    serial: Serial,
+    pub(in crate::pool) position: Position<Entry>,
+    pub(in crate::pool) serial: Serial,
 }
 
 impl Ticket {
