@@ -155,12 +155,20 @@ impl Counts {
         if old.wrapping_add(DEAD).cast_signed() >= 0 {
             return false;
         }
+        self.confirm_last();
+        true
+    }
+
+    /// Only a race or a `Weak` leads here. Kept apart, it leaves a value's drop glue small enough
+    /// to inline.
+    #[cold]
+    #[inline(never)]
+    extern "C" fn confirm_last(&self) {
         // Acquires from the other handles' decrements. A load, as TSan does not see fences. The
         // sign may also mean that other threads have overflowed the count, and are aborting.
         if self.0.load(Ordering::Acquire) < DEAD {
             overflow(LIMIT);
         }
-        true
     }
 
     /// Like [`Counts::release`], but it gives up the handle only if it is the last.
