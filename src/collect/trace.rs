@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::marker::PhantomData;
-use std::mem::{self};
+use std::mem;
 use std::ops::{DerefMut, Range};
 use std::panic::{self, AssertUnwindSafe, Location};
 

@@ -90,7 +90,7 @@ pub(super) struct Serial(u64);
 
 impl Serial {
     pub(super) const FIRST: Self = Self(VACANT as u64);
-    /// No frame gets this far.
+    /// No frame has this one.
     pub(super) const VOID: Self = Self(0);
     const FITS_IN_KIND: bool = fits::<Self, usize>();
 
