@@ -94,7 +94,8 @@ impl Place {
     ///
     /// Returns the object, which now lives until the announcement is withdrawn; or `None`, with
     /// the place empty again, if a writer got there first.
-    #[inline(always)]
+    #[cfg_attr(debug_assertions, inline)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn announce(&self, source: &Source, object: Head) -> Option<Head> {
         // Released to the load of `claim` in `settle`.
         self.claim.store(reading(source), Release);
@@ -278,7 +279,8 @@ impl Reader {
             .get((key ^ (key >> BUCKET_BITS)) & ((1 << BUCKET_BITS) - 1))
     }
 
-    #[inline(always)]
+    #[cfg_attr(debug_assertions, inline)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn load(&self, source: &Source) -> Option<Head> {
         loop {
             if let Some(object) = self.brief.announce(source, peek(source)?) {
@@ -327,7 +329,8 @@ pub(crate) fn join() {
 }
 
 /// Reads a slot, and returns its object with a count added.
-#[inline(always)]
+#[cfg_attr(debug_assertions, inline)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub(crate) fn load(source: &Source) -> Option<Head> {
     #[cold]
     fn without_a_reader(source: &Source) -> Option<Head> {

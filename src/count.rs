@@ -145,7 +145,8 @@ impl Counts {
 
     /// Gives up a strong handle, and returns whether it was the last. If so, the caller has the
     /// value and the strong handles' weak hold. If not, the object may be gone.
-    #[inline(always)]
+    #[cfg_attr(debug_assertions, inline)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn release(&self) -> bool {
         if self.is_unique() {
             return true;

@@ -40,7 +40,8 @@ pub struct Head(NonNull<Prefix>);
 
 impl Head {
     /// Allocates a block with these counts, and room for a value that the caller writes.
-    #[inline(always)]
+    #[cfg_attr(debug_assertions, inline)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn allocate(origin: Origin, value: Layout, counts: Counts, zeroed: bool) -> Self {
         Self::allocate_shape(origin, Shape::of(value), counts, zeroed)
     }
@@ -106,7 +107,8 @@ impl Head {
     /// # Safety
     ///
     /// The object is alive throughout.
-    #[inline(always)]
+    #[cfg_attr(debug_assertions, inline)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) unsafe fn retain(self) {
         // SAFETY: the caller's duty.
         unsafe {
@@ -187,7 +189,8 @@ impl Head {
     /// # Safety
     ///
     /// The caller's was the last strong handle, and the block was made for `value`.
-    #[inline(always)]
+    #[cfg_attr(debug_assertions, inline)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) unsafe fn vacate(self, value: Layout, outlined: bool) {
         // SAFETY: the caller has a weak hold, and with no other, the memory.
         unsafe {

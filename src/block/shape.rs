@@ -90,7 +90,8 @@ pub(super) fn filling(class: Class) -> Layout {
 }
 
 /// The class of a block made for `value`, if `Head::release_plain` can free it.
-#[inline(always)]
+#[cfg_attr(debug_assertions, inline)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub(crate) fn plain_class(value: Layout) -> Option<Class> {
     let shape = Shape::of(value);
     let class = Class::of(Layout::from_size_align(shape.size, shape.align).ok()?);

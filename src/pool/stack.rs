@@ -70,7 +70,8 @@ local! {
 }
 
 /// Opens a frame on top of the stack.
-#[inline(always)]
+#[cfg_attr(debug_assertions, inline)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub(super) fn open(opened_at: Site) -> NodeRef {
     let spare = STACK.with(|stack| stack.top.get().above.get());
     let node = spare.unwrap_or_else(add_spare);
@@ -99,7 +100,8 @@ fn add_spare() -> NodeRef {
 /// # Safety
 ///
 /// The caller opened `node`, and uses neither it nor what it lent again.
-#[inline(always)]
+#[cfg_attr(debug_assertions, inline)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub(super) unsafe fn close(node: NodeRef, isolate: bool) {
     // SAFETY: the caller's duty.
     unsafe {

@@ -51,7 +51,8 @@ fn with_metadata_of<T: ?Sized>(place: NonNull<u8>, model: NonNull<T>) -> NonNull
 /// # Safety
 ///
 /// As for [`ptr::copy_nonoverlapping`].
-#[inline(always)]
+#[cfg_attr(debug_assertions, inline)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 unsafe fn copy_bytes(from: NonNull<u8>, to: NonNull<u8>, len: usize) {
     // SAFETY: the caller's duty. Two copies of `width` cover any length up to twice that.
     let ends = |width: usize| unsafe {

@@ -177,7 +177,8 @@ impl Frame {
     /// # Safety
     ///
     /// As for [`Frame::push`].
-    #[inline(always)]
+    #[cfg_attr(debug_assertions, inline)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     unsafe fn push_and_locate(&self, entry: Entry) -> Position<Entry> {
         self.high_water.reach(self.len() + 1);
         // SAFETY: the caller's duty.
