@@ -57,7 +57,7 @@ fn handles_are_the_size_of_a_reference() {
 }
 
 #[test]
-fn a_guard_is_one_word_and_an_autoreleased_handle_four_at_most() {
+fn a_guard_is_one_word_and_an_autoreleased_handle_five_at_most() {
     assert_eq!(size_of::<Option<AutoreleasePool>>(), size_of::<usize>());
     #[cfg(not(feature = "diagnostics"))]
     assert!(size_of::<Autoreleased<u8>>() <= 5 * size_of::<u64>());
