@@ -2,7 +2,7 @@
 # Runs every comparison, prints one table, and rewrites docs/performance.md and docs/speed.svg.
 # It needs valgrind. Each optional feature gets a build of its own, so the other rows are as users get them.
 set -euo pipefail
-cd "$(dirname "$0")/.."
+cd "$(dirname "$0")/peers"
 target=${CARGO_TARGET_DIR:-$PWD/target}
 rm -rf "$target/tmp/compare"
 

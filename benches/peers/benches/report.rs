@@ -176,7 +176,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     let table = table(&rows, &load("counts")?)?;
     print!("{table}");
     if std::env::args().any(|argument| argument == "--publish") {
-        let docs = Path::new(env!("CARGO_MANIFEST_DIR")).join("docs");
+        let docs = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../docs");
         let page = fs::read_to_string(docs.join("performance.md"))?;
         let (prose, _) = page
             .split_once(MARKER)
