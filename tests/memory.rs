@@ -1,4 +1,6 @@
 //! Resident memory, as the kernel counts it. Run with `--nocapture` to see the figures.
+//!
+//! It is a binary of its own because the suite's global allocator makes every block larger.
 #![cfg(all(
     feature = "slab",
     not(feature = "diagnostics"),
@@ -7,6 +9,7 @@
     target_arch = "x86_64"
 ))]
 
+#[path = "suite/common/mod.rs"]
 mod common;
 
 use std::hint::black_box;
@@ -14,7 +17,8 @@ use std::sync::{Barrier, mpsc};
 use std::thread;
 
 use autorelease::{AutoreleasePool, Object, Retained};
-use common::{alone, on_thread};
+
+use crate::common::{alone, on_thread};
 
 type Payload = [u64; 3];
 

@@ -1,0 +1,11 @@
+//! Strong and weak handles, with the values that they can hold.
+
+mod arc_parity;
+mod conversions;
+mod copy_on_write;
+mod overflowing_lengths;
+mod raw_counting;
+mod retain_release;
+mod trait_impls;
+mod type_properties;
+mod unusual_layouts;

@@ -1,0 +1,4 @@
+//! Pools that are drained on another thread.
+
+mod handover;
+mod real_time;

@@ -1,0 +1,4 @@
+//! `Slot` and `OptionSlot`.
+
+mod steps;
+mod stress;

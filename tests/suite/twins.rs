@@ -1,0 +1,27 @@
+//! The twins of the programs in `tests/compile_fail/`: the same functions, put right.
+
+#[path = "../compile_fail/twins/borrowed_values.rs"]
+mod borrowed_values;
+#[path = "../compile_fail/twins/detached.rs"]
+mod detached;
+#[path = "../compile_fail/twins/futures.rs"]
+mod futures;
+#[path = "../compile_fail/twins/past_the_drain.rs"]
+mod past_the_drain;
+#[path = "../compile_fail/twins/slots.rs"]
+mod slots;
+#[path = "../compile_fail/twins/threads.rs"]
+mod threads;
+#[path = "../compile_fail/twins/wide_handle.rs"]
+mod wide_handle;
+
+#[test]
+fn the_twins_compile_and_run() {
+    borrowed_values::main();
+    detached::main();
+    futures::main();
+    past_the_drain::main();
+    slots::main();
+    threads::main();
+    wide_handle::main();
+}
