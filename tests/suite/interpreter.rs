@@ -4,7 +4,7 @@
 
 #[expect(dead_code, reason = "its `main` is not called")]
 #[path = "../../examples/interpreter/main.rs"]
-mod interpreter;
+mod example;
 
 use std::io::{self, Write};
 use std::path::Path;
@@ -15,20 +15,20 @@ use crate::common::{alone, scaled};
 #[track_caller]
 fn output(source: &str) -> String {
     let mut output = Vec::new();
-    interpreter::run(source, &mut output).unwrap();
+    example::run(source, &mut output).unwrap();
     String::from_utf8(output).unwrap()
 }
 
 #[track_caller]
 fn error(source: &str) -> String {
-    interpreter::run(source, &mut io::sink())
+    example::run(source, &mut io::sink())
         .unwrap_err()
         .to_string()
 }
 
 #[test]
 fn the_bundled_programs_print_what_they_should() {
-    interpreter::run_bundled();
+    example::run_bundled();
 }
 
 #[test]
@@ -114,13 +114,13 @@ fn a_run_time_error_says_what_went_wrong_and_where() {
 
 #[test]
 fn output_that_cannot_be_written_is_an_error() {
-    let error = interpreter::run("(print 1)", &mut &mut [0_u8; 0][..]).unwrap_err();
+    let error = example::run("(print 1)", &mut &mut [0_u8; 0][..]).unwrap_err();
     assert!(error.to_string().starts_with("1:1: error: in `print`"));
 }
 
 #[test]
 fn a_file_that_cannot_be_read_is_an_error() {
-    let message = interpreter::run_file(Path::new("no-such-file.lisp")).unwrap_err();
+    let message = example::run_file(Path::new("no-such-file.lisp")).unwrap_err();
     assert!(message.starts_with("cannot read no-such-file.lisp: "));
 }
 
@@ -189,7 +189,7 @@ fn a_long_tail_recursive_loop_runs_in_flat_memory() {
              (loop (* 5 {every}))"
         );
         let mut sampler = Sampler(Vec::with_capacity(6));
-        interpreter::run(&source, &mut sampler).unwrap();
+        example::run(&source, &mut sampler).unwrap();
         // The first sample comes before the loop has been round once.
         assert_eq!(sampler.0[1..], [sampler.0[1]; 5]);
     });

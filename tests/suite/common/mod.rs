@@ -14,6 +14,7 @@ use std::process::{Command, Output};
 use std::sync::Arc;
 use std::thread::{self, ThreadId};
 
+use autorelease::{Object, Retained};
 use parking_lot::Mutex;
 use proptest::test_runner::{Config, RngAlgorithm, RngSeed};
 
@@ -76,6 +77,11 @@ impl<F: FnOnce()> Drop for OnDrop<F> {
     fn drop(&mut self) {
         self.0.take().unwrap()();
     }
+}
+
+/// Makes an object of `value` and autoreleases it.
+pub fn temporary<T: 'static>(value: T) {
+    Retained::new(value).autorelease();
 }
 
 /// Unwinds with `message` without going through the panic hook, so that output stays readable.

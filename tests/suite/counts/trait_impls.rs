@@ -1,17 +1,14 @@
-//! The std traits that handles have, and the properties of their types.
+//! The std traits that handles have.
 
-use std::cell::Cell;
 use std::collections::{BTreeSet, HashSet};
 use std::error::Error;
 use std::fs::{self, File};
 use std::hash::{BuildHasher, RandomState};
 use std::io::{IoSlice, IoSliceMut, Read, Seek, SeekFrom, Write};
 use std::marker::PhantomPinned;
-use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::path::Path;
 use std::pin::Pin;
-use std::rc::Rc;
-use std::sync::{self, Arc, MutexGuard};
+use std::sync::{self};
 
 use autorelease::{AutoreleasePool, Object, Retained, Weak};
 
@@ -135,82 +132,6 @@ fn a_handle_lends_its_values_file_descriptor() {
     assert_eq!(AsRawFd::as_raw_fd(&shared), descriptor);
     let erased = autorelease::unsize!(shared => dyn AsFd);
     assert_eq!(AsFd::as_fd(&erased).as_raw_fd(), descriptor);
-}
-
-/// Whether a type has a trait. An inherent constant wins over a trait's where its bound holds.
-macro_rules! has {
-    ($type:ty: $trait:path) => {{
-        #[allow(dead_code, reason = "it is used only where the answer is no")]
-        trait Otherwise {
-            const HAS: bool = false;
-        }
-        struct Ask<T>(std::marker::PhantomData<T>);
-        impl<T> Otherwise for Ask<T> {}
-        #[allow(dead_code, reason = "it is used only where the answer is yes")]
-        impl<T: $trait> Ask<T> {
-            const HAS: bool = true;
-        }
-        Ask::<$type>::HAS
-    }};
-}
-
-#[test]
-fn auto_traits_are_arcs_for_every_kind_of_value() {
-    macro_rules! auto_traits {
-        ($type:ty) => {
-            [
-                has!($type: Send),
-                has!($type: Sync),
-                has!($type: Unpin),
-                has!($type: UnwindSafe),
-                has!($type: RefUnwindSafe),
-            ]
-        };
-    }
-    macro_rules! compare {
-        ($($value:ty),*) => {$(
-            let name = stringify!($value);
-            assert_eq!(auto_traits!(Retained<$value>), auto_traits!(Arc<$value>), "{name}");
-            assert_eq!(auto_traits!(Weak<$value>), auto_traits!(sync::Weak<$value>), "{name}");
-        )*};
-    }
-    assert_eq!(
-        auto_traits!(Retained<Cell<u8>>),
-        [false, false, true, false, false]
-    );
-    compare!(
-        u8,
-        str,
-        Cell<u8>,
-        Rc<u8>,
-        MutexGuard<'static, u8>,
-        &'static mut u8
-    );
-    compare!(PhantomPinned, dyn Error, dyn Error + Send + Sync);
-}
-
-#[test]
-fn handles_are_covariant_and_may_borrow() {
-    fn shorten<'a>(
-        handles: (Retained<&'static str>, Weak<&'static str>),
-    ) -> (Retained<&'a str>, Weak<&'a str>) {
-        handles
-    }
-    let local = String::from("local");
-    let (mut strong, _weak) = shorten((Retained::new("static"), Weak::new()));
-    *Retained::get_mut(&mut strong).unwrap() = &local;
-    assert_eq!(*strong, "local");
-}
-
-#[test]
-fn an_optional_handle_is_the_size_of_a_reference() {
-    fn check<T: ?Sized>() {
-        assert_eq!(size_of::<Option<Retained<T>>>(), size_of::<&T>());
-        assert_eq!(size_of::<Option<Weak<T>>>(), size_of::<&T>());
-    }
-    check::<u8>();
-    check::<str>();
-    check::<dyn Error>();
 }
 
 #[test]

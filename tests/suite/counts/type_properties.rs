@@ -1,6 +1,7 @@
 //! Sizes, auto traits and variance. Most of this is checked by compiling it.
 
 use std::cell::Cell;
+use std::error::Error;
 use std::fmt::Debug;
 use std::marker::PhantomPinned;
 use std::panic::{RefUnwindSafe, UnwindSafe};
@@ -52,7 +53,9 @@ fn handles_are_the_size_of_a_reference() {
         assert_eq!(sizes, [size_of::<&T>(); 6]);
     }
     check::<[u64; 9]>();
+    check::<u8>();
     check::<str>();
+    check::<dyn Error>();
     check::<dyn Debug>();
 }
 
@@ -87,6 +90,11 @@ fn retained_and_weak_have_arcs_auto_traits() {
         &'static mut u8
     );
     compare!(dyn Debug, dyn Debug + Send + Sync);
+    compare!(dyn Error, dyn Error + Send + Sync);
+    assert_eq!(
+        auto_traits!(Retained<OnlySend>),
+        (NEITHER, true, false, false)
+    );
 }
 
 #[test]
@@ -131,7 +139,7 @@ fn pooled_is_copy_whatever_it_points_at() {
 fn the_no_pool_error_is_an_error_for_any_value() {
     struct NotDebug;
     type Refused = NoPoolError<Retained<NotDebug>>;
-    let _: fn(Refused) -> Box<dyn std::error::Error + Send + Sync> = Into::into;
+    let _: fn(Refused) -> Box<dyn Error + Send + Sync> = Into::into;
 }
 
 #[test]
@@ -146,4 +154,17 @@ fn handles_are_covariant() {
         handles
     }
     shorten(None);
+}
+
+#[test]
+fn a_shortened_handle_may_borrow() {
+    fn shorten<'a>(
+        handles: (Retained<&'static str>, Weak<&'static str>),
+    ) -> (Retained<&'a str>, Weak<&'a str>) {
+        handles
+    }
+    let local = String::from("local");
+    let (mut strong, _weak) = shorten((Retained::new("static"), Weak::new()));
+    *Retained::get_mut(&mut strong).unwrap() = &local;
+    assert_eq!(*strong, "local");
 }

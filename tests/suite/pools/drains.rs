@@ -9,15 +9,8 @@ use std::task::{Context, Poll, Waker};
 
 use autorelease::{AutoreleasePool, Object, Pooled, Retained, unsize, with_pool};
 
-use crate::common::{Drops, on_drop, on_leaky_thread, on_thread};
-
-fn temporary<T: 'static>(value: T) {
-    Retained::new(value).autorelease();
-}
-
-fn a_pool_is_open() -> bool {
-    Retained::new(()).try_autorelease().is_ok()
-}
+use super::a_pool_is_open;
+use crate::common::{Drops, on_drop, on_leaky_thread, on_thread, temporary};
 
 // Frames.
 

@@ -10,6 +10,7 @@ use autorelease::{AutoreleasePool, DetachedPool, Object, PoolFutureExt, Retained
 use tokio::runtime::{Builder, Runtime};
 use tokio::task::{LocalSet, spawn_local, yield_now};
 
+use super::a_pool_is_open;
 use crate::common::{Drops, on_drop, on_thread, panic_message, quiet_panic, scaled};
 
 fn poll<F: Future>(future: Pin<&mut F>) -> Poll<F::Output> {
@@ -29,10 +30,6 @@ async fn pause() {
 /// Panics if no pool is open.
 fn temporary(drops: &Drops, id: u32) {
     Retained::new(drops.probe(id)).try_autorelease().unwrap();
-}
-
-fn no_pool_is_open() -> bool {
-    Retained::new(0).try_autorelease().is_err()
 }
 
 fn runtimes() -> [Runtime; 2] {
@@ -103,7 +100,7 @@ fn a_panicking_poll_drains_and_closes_its_pool() {
     let mut task = pin!(task.pooled());
     assert_eq!(panic_message(|| _ = poll(task.as_mut())), "in a poll");
     assert_eq!(drops.ids(), [1]);
-    assert!(no_pool_is_open());
+    assert!(!a_pool_is_open());
 }
 
 #[test]
@@ -136,7 +133,7 @@ fn a_pool_left_open_by_a_poll_keeps_its_own_objects_and_collects_no_others() {
     };
     let mut holder = pin!(holder.pooled());
     assert!(poll(holder.as_mut()).is_pending());
-    assert!(no_pool_is_open());
+    assert!(!a_pool_is_open());
 
     slot.set(Retained::new(drops.probe(0)));
     assert!(poll(pin!(async { temporary(&drops, 9) }.pooled())).is_ready());
@@ -157,7 +154,7 @@ fn cancelling_a_task_drains_the_pool_that_it_held() {
     assert!(poll(task.as_mut()).is_pending() && drops.ids().is_empty());
     drop(task);
     assert_eq!(drops.ids(), [1]);
-    assert!(no_pool_is_open());
+    assert!(!a_pool_is_open());
 }
 
 #[test]
@@ -227,7 +224,7 @@ fn local_tasks_that_hold_pools_across_awaits_never_collect_each_others_objects()
             task.await.unwrap();
         }
     });
-    assert!(no_pool_is_open());
+    assert!(!a_pool_is_open());
 }
 
 #[test]

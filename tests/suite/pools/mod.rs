@@ -8,3 +8,9 @@ mod loops;
 mod model;
 mod panics;
 mod warnings;
+
+use autorelease::{Object, Retained};
+
+fn a_pool_is_open() -> bool {
+    Retained::new(()).try_autorelease().is_ok()
+}

@@ -1,7 +1,8 @@
 //! Chains of any length drop in a bounded part of the caller's stack.
 #![cfg(any(
     all(any(unix, windows), target_arch = "x86_64"),
-    all(unix, target_arch = "aarch64")
+    all(unix, target_arch = "aarch64"),
+    all(target_os = "linux", target_arch = "x86")
 ))]
 
 use std::any::Any;

@@ -6,11 +6,7 @@ use std::sync::mpsc;
 use autorelease::{AutoreleasePool, Object, Retained, with_pool};
 
 use crate::common::exit::{TURNS, Turn, at_exit, take_turn};
-use crate::common::{Drops, on_drop, on_leaky_thread, on_thread, quiet_panic};
-
-fn temporary<T: 'static>(value: T) {
-    Retained::new(value).autorelease();
-}
+use crate::common::{Drops, on_drop, on_leaky_thread, on_thread, quiet_panic, temporary};
 
 #[test]
 fn frames_left_open_release_their_autoreleases_newest_first_on_their_own_thread() {

@@ -6,15 +6,10 @@ use std::thread;
 
 use autorelease::{DetachedPool, Object, Reclaimer, Retained, Slot};
 
+use super::submit_when_possible;
 use crate::common::allocator::live_bytes;
 use crate::common::logger::{all_logged, logged_during};
 use crate::common::{Drops, alone, on_drop, quiet_panic, scaled};
-
-fn submit_when_possible(reclaimer: &Reclaimer, pool: &mut DetachedPool) {
-    while reclaimer.submit(pool).is_err() {
-        thread::yield_now();
-    }
-}
 
 /// Holds the reclaimer up in a destructor until the result is dropped.
 fn stall(reclaimer: &Reclaimer) -> mpsc::Sender<()> {

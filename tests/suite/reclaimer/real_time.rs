@@ -10,6 +10,7 @@ use std::thread::{self, ThreadId};
 
 use autorelease::{DetachedPool, Object, OptionSlot, Reclaimer, Retained, Slot, unsize};
 
+use super::submit_when_possible;
 use crate::common::allocator::calls_during;
 use crate::common::{Drops, Probe, alone, on_drop, on_thread, scaled};
 
@@ -47,12 +48,6 @@ fn in_real_time(work: impl FnOnce() + Send) -> ThreadId {
 fn assert_all_died_elsewhere(drops: &Drops, count: u32, hot: ThreadId) {
     assert_eq!(drops.ids().len(), count as usize);
     assert!(!drops.threads().contains(&hot));
-}
-
-fn submit_when_possible(reclaimer: &Reclaimer, pool: &mut DetachedPool) {
-    while reclaimer.submit(pool).is_err() {
-        thread::yield_now();
-    }
 }
 
 /// Hands over the last handles of 1,000 objects, in enough batches to reuse every buffer.
