@@ -24,26 +24,16 @@
     allow(clippy::modulo_one, clippy::absurd_extreme_comparisons)
 )]
 
-mod announce;
-mod block;
-mod count;
-mod deep_drop;
-mod doorbell;
 mod forward;
-mod future;
-mod heap;
 mod interop;
-mod iter;
-mod mark;
 #[cfg(all(test, autorelease_loom))]
 mod models;
 mod object;
 mod pool;
-mod probe;
 mod reclaimer;
 mod retained;
+mod runtime;
 mod slot;
-mod sync;
 
 #[cfg(feature = "collect")]
 pub mod collect;
@@ -53,14 +43,12 @@ pub mod raw;
 
 #[cfg(feature = "collect")]
 pub use collect::Trace;
-pub use future::{PoolFutureExt, PooledFuture};
 #[cfg(feature = "archery")]
 pub use interop::archery::RetainedK;
-pub use iter::PoolIteratorExt;
 pub use object::Object;
 pub use pool::{
-    AutoreleasePool, Autoreleased, DetachedPool, NoPoolError, PoolFullError, Pooled,
-    set_growth_warning, with_pool,
+    AutoreleasePool, Autoreleased, DetachedPool, NoPoolError, PoolFullError, PoolFutureExt,
+    PoolIteratorExt, Pooled, PooledFuture, set_growth_warning, with_pool,
 };
 pub use reclaimer::{BehindError, DestructorsPanicked, Reclaimer};
 pub use retained::{CopyOnWrite, Retained, Weak};

@@ -4,10 +4,10 @@ use std::ops::Deref;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use crate::block::Head;
-use crate::deep_drop::HasRoom;
-use crate::heap::Class;
 use crate::pool::{Autoreleased, NoPoolError};
+use crate::runtime::header::HeaderPtr;
+use crate::runtime::heap::Class;
+use crate::runtime::stack::HasRoom;
 
 /// A handle to something with a retain count.
 ///
@@ -89,7 +89,7 @@ pub unsafe trait Object: Deref + Sized {
     /// Other crates cannot name the result, so they cannot override this.
     #[doc(hidden)]
     #[inline(always)]
-    fn __block(_this: &Self) -> Option<(Head, Option<Class>)> {
+    fn __block(_this: &Self) -> Option<(HeaderPtr, Option<Class>)> {
         None
     }
 }

@@ -19,7 +19,7 @@
 
 use std::mem::ManuallyDrop;
 
-use crate::probe::Manual;
+use crate::runtime::hooks::Manual;
 use crate::{Autoreleased, Object, Retained};
 
 /// Adds one to the count.

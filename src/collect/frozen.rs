@@ -5,7 +5,7 @@ use std::ops::DerefMut;
 use std::ptr::NonNull;
 
 use super::{Trace, Unlinked};
-use crate::probe::Origin;
+use crate::runtime::hooks::Origin;
 use crate::{OptionSlot, Retained};
 
 /// A cell that a scan has visited, and can empty. A lock stays locked until this is dropped.

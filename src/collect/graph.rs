@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::heap;
+use crate::runtime::heap;
 
 #[derive(Clone, Copy, Default)]
 struct Vertex {

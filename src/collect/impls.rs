@@ -87,7 +87,7 @@ trace! {
     /// An edge, if the object is tracked. The collector does not look inside one that is not.
     [T: ?Sized + 'static] Retained<T>,
         // SAFETY: the handle keeps the object alive.
-        |this, tracer| unsafe { tracer.edge(Retained::head(this)) };
+        |this, tracer| unsafe { tracer.edge(Retained::header(this)) };
     [T: ?Sized + 'static] Slot<T>, |this, tracer| tracer.slot(&this.0, false);
     [T: ?Sized + 'static] OptionSlot<T>, |this, tracer| tracer.slot(this, true);
 

@@ -5,8 +5,8 @@ use std::mem;
 use super::graph::{Findings, narrow};
 use super::registry::Tracked;
 use super::trace::{Scan, Unlinked};
-use crate::heap;
 use crate::pool::{self, Panic};
+use crate::runtime::heap;
 
 pub(super) struct Survey {
     pub(super) suspects: Vec<Tracked>,

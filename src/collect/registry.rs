@@ -7,13 +7,13 @@ use std::mem::{self, ManuallyDrop};
 use std::ptr::NonNull;
 
 use super::trace::Trace;
-use crate::block::Head;
-use crate::count::Counts;
-use crate::heap;
-use crate::mark::Mark;
-use crate::probe::Origin;
 use crate::retained::Retained;
-use crate::sync::{MODEL, Mutex, global, local, thread_number};
+use crate::runtime::header::Counts;
+use crate::runtime::header::HeaderPtr;
+use crate::runtime::header::Mark;
+use crate::runtime::heap;
+use crate::runtime::hooks::Origin;
+use crate::runtime::sync::{MODEL, Mutex, global, local, thread_number};
 
 const SHARDS: usize = if MODEL { 1 } else { 8 };
 
@@ -32,7 +32,7 @@ unsafe impl Send for Tracked {}
 impl Tracked {
     #[inline(always)]
     pub(super) fn make<T: Trace>(origin: Origin, value: T) -> (Retained<T>, Self) {
-        let place = Head::allocate_tracked(origin, Layout::new::<T>())
+        let place = HeaderPtr::allocate_tracked(origin, Layout::new::<T>())
             .value()
             .cast();
         // SAFETY: the block was made for a `T`, with one count and the registry's hold.
@@ -43,21 +43,21 @@ impl Tracked {
     }
 
     #[inline(always)]
-    pub(super) fn head(self) -> Head {
+    pub(super) fn header(self) -> HeaderPtr {
         // SAFETY: by the invariant the block is allocated.
-        unsafe { Head::of(self.0) }
+        unsafe { HeaderPtr::of(self.0) }
     }
 
     #[inline(always)]
     pub(super) fn mark(&self) -> &Mark {
         // SAFETY: by the invariant the block is allocated, and tracked.
-        unsafe { self.head().mark() }
+        unsafe { self.header().mark() }
     }
 
     #[inline(always)]
     fn counts(&self) -> &Counts {
         // SAFETY: by the invariant the block is allocated.
-        unsafe { self.head().counts() }
+        unsafe { self.header().counts() }
     }
 
     #[inline(always)]
@@ -143,7 +143,7 @@ impl List {
             let abandoned = object.counts().is_abandoned();
             if abandoned {
                 // SAFETY: only the registry's hold was left, and the entry goes with it.
-                unsafe { object.head().free_tracked() };
+                unsafe { object.header().free_tracked() };
             }
             !abandoned
         });

@@ -10,10 +10,11 @@ use super::pass::{self, Trial};
 use super::registry::{self, Taken, Tracked};
 use super::report::Cycles;
 use super::trace::Trace;
+use crate::Retained;
 use crate::pool::{self, after_drain};
-use crate::probe::Origin;
-use crate::sync::{MODEL, Mutex, at_exit_last, global, local};
-use crate::{Retained, deep_drop};
+use crate::runtime::hooks::Origin;
+use crate::runtime::stack;
+use crate::runtime::sync::{MODEL, Mutex, at_exit_last, global, local};
 
 /// The fewest new objects that make a collection due. Above it, a collection is due when there
 /// are as many new objects as the last one left objects and items in them, which pays for the next.
@@ -167,7 +168,7 @@ fn exclusively<R: Default>(work: impl FnOnce() -> R) -> R {
 }
 
 fn after_a_drain(work: impl FnOnce() -> Option<Collection>) {
-    if !std::thread::panicking() && !deep_drop::in_destructor() {
+    if !std::thread::panicking() && !stack::in_destructor() {
         exclusively(work);
     }
 }

@@ -10,10 +10,10 @@ use super::frozen::{AnyFrozen, Locked};
 use super::graph::{Findings, Graph, narrow};
 use super::registry::Tracked;
 use crate::OptionSlot;
-use crate::announce::Hold;
-use crate::block::Head;
-use crate::heap;
 use crate::pool::{self, Entry, Frame};
+use crate::runtime::hazard::Hold;
+use crate::runtime::header::HeaderPtr;
+use crate::runtime::heap;
 
 /// A value whose strong handles the collector can find. [`trace_fields!`](crate::trace_fields)
 /// implements it for most types.
@@ -134,7 +134,7 @@ impl<'a> Tracer<'a> {
     ///
     /// The object is alive throughout.
     #[inline]
-    pub(super) unsafe fn edge(&mut self, target: Head) {
+    pub(super) unsafe fn edge(&mut self, target: HeaderPtr) {
         self.work = self.work.saturating_add(1);
         // SAFETY: the caller's duty.
         let Some(index) = unsafe { target.mark_if_tracked() }.map(|mark| mark.index()) else {
@@ -143,7 +143,7 @@ impl<'a> Tracer<'a> {
         if self
             .objects
             .get(index)
-            .is_some_and(|object| object.head() == target)
+            .is_some_and(|object| object.header() == target)
         {
             self.graph.add_edge(index);
             if let Some(names) = &mut self.names {

@@ -6,7 +6,7 @@ use std::panic::Location;
 use std::sync::Arc;
 
 use super::table;
-use crate::probe::scope::Scope;
+use crate::diagnostics::recording::scope::Scope;
 
 /// The objects of one type that one line made and left alive.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

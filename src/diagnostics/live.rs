@@ -9,8 +9,8 @@ use std::panic::Location;
 use rustc_hash::FxHashMap;
 
 use super::table;
-use crate::probe::tally::{Maker, Tally};
-use crate::probe::zombies;
+use crate::diagnostics::recording::tally::{AllocationSite, Tally};
+use crate::diagnostics::recording::zombies;
 
 /// A number of objects, and the bytes of their blocks. In a difference, either may be negative.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -77,9 +77,10 @@ pub struct LiveObjects {
 /// ```
 #[must_use]
 pub fn live_objects() -> LiveObjects {
-    let makers = Maker::all();
+    let makers = AllocationSite::all();
     let types = FxHashMap::from_iter(makers.iter().map(|maker| (maker.type_name, maker.of_type)));
-    let of_site = |maker: &&Maker| Usage::read(maker.type_name, Some(maker.site), &maker.of_site);
+    let of_site =
+        |maker: &&AllocationSite| Usage::read(maker.type_name, Some(maker.site), &maker.of_site);
     LiveObjects {
         by_type: sorted(
             types

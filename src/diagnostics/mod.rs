@@ -3,13 +3,14 @@
 mod leaks;
 mod live;
 mod pools;
+pub(crate) mod recording;
 mod table;
 
 pub use leaks::{Leak, LeakCheck, Leaks, assert_no_leaks, check_leaks};
 pub use live::{Amount, LiveObjects, Usage, Zombies, live_objects};
 pub use pools::{Entries, OpenPool, Pools, pools};
 
-use crate::probe::zombies;
+use crate::diagnostics::recording::zombies;
 
 /// Turns zombies on or off, as `AUTORELEASE_ZOMBIES` does at the start.
 ///

@@ -6,7 +6,7 @@ use std::cell::Cell;
 use super::spawn;
 use super::value::{Census, Value};
 use crate::collect::{self, Trace, Tracer};
-use crate::sync::Mutex;
+use crate::runtime::sync::Mutex;
 use crate::{AutoreleasePool, OptionSlot, Retained, trace_fields};
 
 type Link = Option<Retained<Node>>;

@@ -7,8 +7,8 @@ use std::rc::Rc;
 use loom::cell::UnsafeCell;
 
 use super::{model, spawn};
-use crate::heap;
-use crate::sync::exit_thread;
+use crate::runtime::heap;
+use crate::runtime::sync::exit_thread;
 
 /// Under loom, a page holds three of these.
 const BLOCK: Layout = Layout::new::<[u64; 8]>();

@@ -7,18 +7,18 @@
 mod collect;
 #[cfg(not(feature = "slab"))]
 mod counts;
-#[cfg(not(feature = "slab"))]
-mod doorbell;
 #[cfg(feature = "slab")]
 mod heap;
 #[cfg(not(feature = "slab"))]
 mod slot;
 #[cfg(not(feature = "slab"))]
 mod value;
+#[cfg(not(feature = "slab"))]
+mod wake_flag;
 
 use loom::thread::{self, JoinHandle};
 
-use crate::sync::exit_thread;
+use crate::runtime::sync::exit_thread;
 
 /// Explores every schedule with up to that many preemptions.
 fn model(preemptions: usize, body: impl Fn() + Send + Sync + 'static) {

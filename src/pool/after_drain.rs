@@ -6,7 +6,7 @@ cfg_select! {
         use std::ptr;
         use std::sync::atomic::{AtomicPtr, Ordering};
 
-        use crate::sync::local;
+        use crate::runtime::sync::local;
 
         /// Work that is due. It stays due until it is withdrawn.
         pub(crate) type Due = Option<&'static fn()>;

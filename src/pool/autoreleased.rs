@@ -14,8 +14,8 @@ use super::stack::{self, NodeRef};
 use super::warnings;
 use crate::forward::forward_to_value;
 use crate::object::Object;
-use crate::probe::{Note, Site};
 use crate::retained::Retained;
+use crate::runtime::hooks::{EntryMetadata, Site};
 
 /// An object whose release waits for a pool to drain.
 ///
@@ -40,7 +40,7 @@ pub struct Autoreleased<T: ?Sized, O: Object<Target = T> = Retained<T>> {
     /// The vacancy that `object` fills when this is dropped. With no pool, `NONE` and `VOID`.
     node: NodeRef,
     ticket: Ticket,
-    note: Note,
+    note: EntryMetadata,
     target: PhantomData<*const T>,
 }
 
@@ -135,7 +135,7 @@ impl<T: ?Sized, O: Object<Target = T>> Drop for Autoreleased<T, O> {
 ///
 /// These are the parts of an `Autoreleased`, and its ticket is current or renewed.
 #[inline(always)]
-unsafe fn fill<O: Object>(ticket: Ticket, object: O, note: Note) {
+unsafe fn fill<O: Object>(ticket: Ticket, object: O, note: EntryMetadata) {
     // SAFETY: the frame drains on this thread, at a time that the handle's invariant allows.
     unsafe { ticket.fill(Entry::of_object(object).noted(note)) };
 }
@@ -152,7 +152,7 @@ unsafe fn fill_or_release<O: Object>(
     position: Position<Entry>,
     serial: Serial,
     object: O,
-    note: Note,
+    note: EntryMetadata,
 ) {
     // SAFETY: the caller's duty; `renew` says whether the vacancy is still there.
     unsafe {

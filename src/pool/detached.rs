@@ -1,7 +1,6 @@
 //! [`DetachedPool`]: a frame that is on no thread's stack.
 
 use std::panic::Location;
-use std::thread::Thread;
 
 use super::entry;
 use super::errors::PoolFullError;
@@ -9,9 +8,10 @@ use super::frame::Frame;
 use super::methods::pool_methods;
 use super::panics::{self, Panic};
 use super::pooled::Pooled;
-use crate::announce::Hold;
 use crate::object::Object;
-use crate::probe::Site;
+use crate::reclaimer::RealTime;
+use crate::runtime::hazard::Hold;
+use crate::runtime::hooks::Site;
 
 /// A pool that can move between threads, so that a task may own one across `.await`.
 ///
@@ -32,29 +32,11 @@ pub struct DetachedPool {
     ///
     /// Every entry may be released on any thread, and none is a vacancy.
     frame: Frame,
-    /// Lets a real-time thread read slots without setting anything up.
-    hold: Option<Hold>,
-    pub(crate) lane: Option<Box<Lane>>,
+    pub(crate) real_time: RealTime,
 }
 
 // SAFETY: by the invariant the entries may go anywhere, and nothing else points at the frame.
 unsafe impl Send for DetachedPool {}
-
-/// A pool's end of its two queues to a reclaimer: full batches out, and empty ones back.
-pub(crate) struct Lane {
-    pub(crate) full: rtrb::Producer<DetachedPool>,
-    pub(crate) empty: rtrb::Consumer<DetachedPool>,
-    /// Dropped last, so the reclaimer wakes to find the queues abandoned and frees them.
-    pub(crate) reclaimer: WakeOnDrop,
-}
-
-pub(crate) struct WakeOnDrop(pub(crate) Thread);
-
-impl Drop for WakeOnDrop {
-    fn drop(&mut self) {
-        self.0.unpark();
-    }
-}
 
 impl DetachedPool {
     /// An empty pool. It allocates nothing until it is used.
@@ -101,15 +83,14 @@ impl DetachedPool {
     fn around(frame: Frame) -> Self {
         Self {
             frame,
-            hold: None,
-            lane: None,
+            real_time: RealTime::default(),
         }
     }
 
     /// A pool that takes `capacity` objects, and reads slots, without allocating.
     pub(crate) fn real_time(site: Site, capacity: usize) -> Self {
         let mut pool = Self::around(Frame::with_reserve(site, capacity));
-        pool.hold = Some(Hold::for_counting());
+        pool.real_time.hold = Some(Hold::for_counting());
         pool
     }
 
@@ -137,7 +118,7 @@ impl DetachedPool {
 
     #[inline(always)]
     pub(crate) fn hold(&self) -> Option<&Hold> {
-        self.hold.as_ref()
+        self.real_time.hold.as_ref()
     }
 }
 

@@ -4,12 +4,12 @@ use std::mem::{self, ManuallyDrop, MaybeUninit};
 use std::ptr::{self, NonNull};
 
 use super::buffer::Buffer;
-use crate::announce::Place;
-use crate::block::Head;
-use crate::deep_drop::HasRoom;
-use crate::heap::Class;
 use crate::object::Object;
-use crate::probe::{Note, Origin, Site};
+use crate::runtime::hazard::Place;
+use crate::runtime::header::HeaderPtr;
+use crate::runtime::heap::Class;
+use crate::runtime::hooks::{EntryMetadata, Origin, Site};
+use crate::runtime::stack::HasRoom;
 
 type Word = MaybeUninit<*mut ()>;
 
@@ -53,11 +53,11 @@ impl Releaser {
     }
 }
 
-/// The rest of the kind is a size class, and the first word a [`Head`].
+/// The rest of the kind is a size class, and the first word a [`HeaderPtr`].
 const PLAIN: usize = 1;
 /// A `Pooled` may point at the object.
 const LENT: usize = 2;
-/// The words are a [`Place`] and the [`Head`] announced there.
+/// The words are a [`Place`] and the [`HeaderPtr`] announced there.
 const ANNOUNCED: usize = 4;
 /// The rest of the kind is a serial number.
 const VACANT: usize = 8;
@@ -78,7 +78,7 @@ const TAG_BITS: u32 = 5;
 pub(crate) struct Entry {
     words: Words,
     kind: *const Releaser,
-    pub(super) note: Note,
+    pub(super) note: EntryMetadata,
 }
 
 /// A frame's entries, oldest first.
@@ -118,9 +118,11 @@ pub(super) const fn fits<V, Room>() -> bool {
 /// Tells the diagnostics that the caller is putting off `object`'s release.
 #[inline(always)]
 #[cfg_attr(feature = "diagnostics", track_caller)]
-pub(super) fn note_deferral<O: Object>(object: &O) -> Note {
+pub(super) fn note_deferral<O: Object>(object: &O) -> EntryMetadata {
     // SAFETY: `object`'s count keeps its block.
-    unsafe { Note::deferred::<O::Target>(|| O::__block(object).map(|(head, _)| head.record())) }
+    unsafe {
+        EntryMetadata::deferred::<O::Target>(|| O::__block(object).map(|(head, _)| head.record()))
+    }
 }
 
 impl Entry {
@@ -137,7 +139,7 @@ impl Entry {
         Self {
             words: Words(Word::new(head.as_ptr()), Word::uninit()),
             kind: ptr::without_provenance(class.index() << TAG_BITS | PLAIN),
-            note: Note::NONE,
+            note: EntryMetadata::NONE,
         }
     }
 
@@ -161,7 +163,7 @@ impl Entry {
     ///
     /// # Safety
     ///
-    /// `A` is a `&'static Place` followed by a [`Head`], and dropping it does nothing if that
+    /// `A` is a `&'static Place` followed by a [`HeaderPtr`], and dropping it does nothing if that
     /// announcement is unpaid but withdraw it. As for [`Entry::of_object`] too.
     #[inline(always)]
     pub(crate) unsafe fn of_announcement<A>(announcement: A) -> Self {
@@ -194,7 +196,7 @@ impl Entry {
         Self {
             words,
             kind,
-            note: Note::NONE,
+            note: EntryMetadata::NONE,
         }
     }
 
@@ -209,7 +211,7 @@ impl Entry {
         Self {
             words,
             kind: ptr::without_provenance(serial.0 as usize),
-            note: Note::NONE,
+            note: EntryMetadata::NONE,
         }
     }
 
@@ -240,7 +242,7 @@ impl Entry {
 
     /// Attaches the note of the release that this entry stands for.
     #[inline(always)]
-    pub(crate) fn noted(mut self, note: Note) -> Self {
+    pub(crate) fn noted(mut self, note: EntryMetadata) -> Self {
         self.note = note;
         self
     }
@@ -251,12 +253,12 @@ impl Entry {
 
     /// The object and its class, if the entry is plain.
     #[inline(always)]
-    pub(super) fn plain(&self) -> Option<(Head, Class)> {
+    pub(super) fn plain(&self) -> Option<(HeaderPtr, Class)> {
         let kind = self.kind.addr();
         // SAFETY: the tag says that these are what `of_object` stored.
         (kind & PLAIN != 0).then(|| unsafe {
             (
-                Head::from_ptr(self.words.0.assume_init()),
+                HeaderPtr::from_ptr(self.words.0.assume_init()),
                 Class::from_index(kind >> TAG_BITS),
             )
         })
@@ -273,14 +275,14 @@ impl Entry {
         // SAFETY: the tag says what the words are. A plain entry has one count to give up.
         unsafe {
             if let Some((head, class)) = self.plain() {
-                return head.try_release_plain(class);
+                return head.try_release_no_drop(class);
             }
             std::hint::cold_path();
             self.kind.addr() & ANNOUNCED != 0 && {
                 withdrawing();
                 let place = &*self.words.0.assume_init().cast::<Place>();
                 place
-                    .withdraw_unless_paid(Head::from_ptr(self.words.1.assume_init()))
+                    .withdraw_unless_paid(HeaderPtr::from_ptr(self.words.1.assume_init()))
                     .is_ok()
             }
         }
@@ -292,7 +294,7 @@ impl Entry {
     /// # Safety
     ///
     /// The entry has left its frame, is released only here, and is neither plain nor a vacancy.
-    /// Nothing borrows through it or `rest`. The caller is inside `deep_drop::with_room`.
+    /// Nothing borrows through it or `rest`. The caller is inside `stack::with_room`.
     #[inline(always)]
     pub(super) unsafe fn release(self, rest: &Entries, pool: impl FnOnce() -> Site) {
         let releaser = self.kind.map_addr(|kind| kind & !(LENT | ANNOUNCED));
@@ -310,7 +312,7 @@ impl Entry {
                 || ((*releaser).one)(self.words.0, self.words.1),
             );
             // A run would not send its entries' notes.
-            let is_alike = |next: Self| size_of::<Note>() == 0 && next.kind == self.kind;
+            let is_alike = |next: Self| size_of::<EntryMetadata>() == 0 && next.kind == self.kind;
             if rest.last().is_some_and(is_alike) {
                 ((*releaser).run)(rest, self.kind);
             }

@@ -5,7 +5,7 @@ use std::panic::Location;
 use super::frame::Frame;
 use super::methods::pool_methods;
 use super::stack::{self, NodeRef};
-use crate::probe::Site;
+use crate::runtime::hooks::Site;
 
 /// Runs `work` in a new pool, drains the pool, and returns what `work` did.
 ///

@@ -4,7 +4,7 @@ use std::any::Any;
 use std::mem;
 use std::panic::{self, AssertUnwindSafe};
 
-use crate::sync::exiting;
+use crate::runtime::sync::exiting;
 
 /// The payload of the first destructor that panicked in a drain.
 pub(crate) type Panic = Box<dyn Any + Send>;

@@ -15,8 +15,8 @@ use std::ptr::NonNull;
 
 use super::frame::{Frame, KEPT_BYTES};
 use super::panics;
-use crate::probe::Site;
-use crate::sync::{at_exit, local};
+use crate::runtime::hooks::Site;
+use crate::runtime::sync::{at_exit, local};
 
 pub(super) struct Node {
     frame: Frame,

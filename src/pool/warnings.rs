@@ -7,8 +7,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use rustc_hash::FxHashMap;
 
-use crate::probe::Site;
-use crate::sync::{at_exit, local};
+use crate::runtime::hooks::Site;
+use crate::runtime::sync::{at_exit, local};
 
 static THRESHOLD: AtomicUsize = AtomicUsize::new(1_000_000);
 

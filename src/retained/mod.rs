@@ -19,12 +19,12 @@ use std::ptr::NonNull;
 pub use unique::CopyOnWrite;
 pub use weak::Weak;
 
-use crate::block::{self, Head};
-use crate::count::Counts;
-use crate::deep_drop::{self, HasRoom};
-use crate::heap::Class;
 use crate::object::Object;
-use crate::probe::{Origin, Record};
+use crate::runtime::header::Counts;
+use crate::runtime::header::{self, HeaderPtr};
+use crate::runtime::heap::Class;
+use crate::runtime::hooks::{Origin, Record};
+use crate::runtime::stack::{self, HasRoom};
 
 /// An atomically counted pointer that holds one count of its object.
 ///
@@ -68,7 +68,8 @@ impl<T> Retained<T> {
 
     #[inline(always)]
     pub(crate) fn new_as(origin: Origin, value: T) -> Self {
-        let place = Head::allocate(origin, Layout::new::<T>(), Counts::unique(), false).value();
+        let place =
+            HeaderPtr::allocate(origin, Layout::new::<T>(), Counts::unique(), false).value();
         // SAFETY: the block was made for a `T`, with the one count that the handle takes.
         unsafe {
             place.cast().write(value);
@@ -92,7 +93,7 @@ impl<T: ?Sized> Retained<T> {
     pub fn retain(&self) -> Self {
         // SAFETY: this handle keeps the object alive, and the new one takes the count added.
         unsafe {
-            Self::head(self).retain();
+            Self::header(self).retain();
             Self::from_value_ptr(self.value)
         }
     }
@@ -108,7 +109,7 @@ impl<T: ?Sized> Retained<T> {
     #[inline]
     #[cfg_attr(feature = "diagnostics", track_caller)]
     pub fn release(this: Self) {
-        Record::released_by_caller(Self::head(&this).record(), || drop(this));
+        Record::released_by_caller(Self::header(&this).record(), || drop(this));
     }
 
     /// [`retain_count`](Self::retain_count), by `Arc`'s name for it.
@@ -126,7 +127,7 @@ impl<T: ?Sized> Retained<T> {
     /// Whether two handles lead to the same object.
     #[inline]
     pub fn ptr_eq(this: &Self, other: &Self) -> bool {
-        Self::head(this) == Self::head(other)
+        Self::header(this) == Self::header(other)
     }
 
     /// # Safety
@@ -152,15 +153,15 @@ impl<T: ?Sized> Retained<T> {
     }
 
     #[inline(always)]
-    pub(crate) fn head(this: &Self) -> Head {
+    pub(crate) fn header(this: &Self) -> HeaderPtr {
         // SAFETY: the type's invariant.
-        unsafe { Head::of(this.value) }
+        unsafe { HeaderPtr::of(this.value) }
     }
 
     #[inline(always)]
     fn counts(this: &Self) -> &Counts {
         // SAFETY: the handle's count keeps the block for as long as it is borrowed.
-        unsafe { Self::head(this).counts() }
+        unsafe { Self::header(this).counts() }
     }
 
     /// # Safety
@@ -170,7 +171,7 @@ impl<T: ?Sized> Retained<T> {
     unsafe fn destroy(value: NonNull<T>) {
         // SAFETY: the duties are the same.
         unsafe {
-            if deep_drop::has_room() {
+            if stack::has_room() {
                 Self::destroy_nested(value);
             } else {
                 Self::destroy_with_room(value);
@@ -194,7 +195,7 @@ impl<T: ?Sized> Retained<T> {
     /// As for [`Retained::destroy`].
     #[inline(never)]
     unsafe fn destroy_with_room(value: NonNull<T>) {
-        deep_drop::with_room(
+        stack::with_room(
             #[inline(always)]
             // SAFETY: the duties are the same.
             move || unsafe { Self::destroy_here(value) },
@@ -212,7 +213,7 @@ impl<T: ?Sized> Retained<T> {
             #[inline(always)]
             fn drop(&mut self) {
                 // SAFETY: as for the call that the panic skipped.
-                unsafe { Head::of(self.0).vacate_after_panic(self.1) };
+                unsafe { HeaderPtr::of(self.0).deallocate_after_panic(self.1) };
             }
         }
         // SAFETY: being last, the caller owns the value, which is live until dropped here. The
@@ -222,7 +223,7 @@ impl<T: ?Sized> Retained<T> {
             let on_unwind = OnUnwind(value.cast(), layout);
             value.drop_in_place();
             mem::forget(on_unwind);
-            Head::of(value).vacate(layout, true);
+            HeaderPtr::of(value).deallocate(layout, true);
         }
     }
 
@@ -230,9 +231,9 @@ impl<T: ?Sized> Retained<T> {
     ///
     /// `value` is a handle's pointer, and the value is live.
     #[inline(always)]
-    unsafe fn block_of(value: NonNull<T>) -> (Head, Layout) {
+    unsafe fn block_of(value: NonNull<T>) -> (HeaderPtr, Layout) {
         // SAFETY: the caller's duty.
-        unsafe { (Head::of(value), Layout::for_value(value.as_ref())) }
+        unsafe { (HeaderPtr::of(value), Layout::for_value(value.as_ref())) }
     }
 }
 
@@ -248,7 +249,7 @@ impl<T: ?Sized> Drop for Retained<T> {
                 Self::destroy(self.value);
             } else {
                 let (head, layout) = Self::block_of(self.value);
-                head.vacate(layout, false);
+                head.deallocate(layout, false);
             }
         }
     }
@@ -299,12 +300,12 @@ unsafe impl<T: ?Sized> Object for Retained<T> {
     }
 
     #[inline(always)]
-    fn __block(this: &Self) -> Option<(Head, Option<Class>)> {
+    fn __block(this: &Self) -> Option<(HeaderPtr, Option<Class>)> {
         let class = if mem::needs_drop::<T>() {
             None
         } else {
-            block::plain_class(Layout::for_value::<T>(this))
+            header::no_drop_class(Layout::for_value::<T>(this))
         };
-        Some((Self::head(this), class))
+        Some((Self::header(this), class))
     }
 }

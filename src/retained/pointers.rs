@@ -5,8 +5,8 @@ use std::mem::{self, ManuallyDrop};
 use std::ptr::NonNull;
 
 use super::Retained;
-use crate::block::Head;
-use crate::probe::Manual;
+use crate::runtime::header::HeaderPtr;
+use crate::runtime::hooks::Manual;
 
 impl<T: ?Sized> Retained<T> {
     /// The address of the value. It is valid while the object is alive.
@@ -45,7 +45,7 @@ impl<T: ?Sized> Retained<T> {
         // made after the check, so that a refused call releases nothing.
         unsafe {
             let value = NonNull::new_unchecked(pointer.cast_mut());
-            let head = Head::of(value);
+            let head = HeaderPtr::of(value);
             head.record().as_ref().check(call, || head.counts().get().0);
             Self::from_value_ptr(value)
         }

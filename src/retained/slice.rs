@@ -6,9 +6,9 @@ use std::mem::{self, ManuallyDrop, MaybeUninit};
 use std::ptr::{self, NonNull};
 
 use super::Retained;
-use crate::block::Head;
-use crate::count::Counts;
-use crate::probe::Origin;
+use crate::runtime::header::Counts;
+use crate::runtime::header::HeaderPtr;
+use crate::runtime::hooks::Origin;
 
 impl<T: ?Sized> Retained<T> {
     /// Makes an object of the bytes of `source`.
@@ -21,7 +21,8 @@ impl<T: ?Sized> Retained<T> {
     pub(super) unsafe fn move_from(source: NonNull<T>) -> Self {
         // SAFETY: the value is live.
         let layout = Layout::for_value(unsafe { source.as_ref() });
-        let place = Head::allocate(Origin::here::<T>(), layout, Counts::unique(), false).value();
+        let place =
+            HeaderPtr::allocate(Origin::here::<T>(), layout, Counts::unique(), false).value();
         // SAFETY: the new block was made for this layout, with the one count the handle takes.
         unsafe {
             copy_bytes(source.cast(), place, layout.size());

@@ -5,9 +5,9 @@ use std::mem::MaybeUninit;
 use std::ptr::NonNull;
 
 use super::Retained;
-use crate::block::{self, Head};
-use crate::count::Counts;
-use crate::probe::Origin;
+use crate::runtime::header::Counts;
+use crate::runtime::header::{self, HeaderPtr};
+use crate::runtime::hooks::Origin;
 
 impl<T> Retained<T> {
     /// Makes an object with room for a `T`. Write it through [`Retained::get_mut`].
@@ -29,7 +29,7 @@ impl<T> Retained<T> {
     #[inline(always)]
     #[cfg_attr(feature = "diagnostics", track_caller)]
     fn with_room(zeroed: bool) -> Retained<MaybeUninit<T>> {
-        let head = Head::allocate(
+        let head = HeaderPtr::allocate(
             Origin::here::<T>(),
             Layout::new::<T>(),
             Counts::unique(),
@@ -69,9 +69,9 @@ impl<T> Retained<[T]> {
     #[cfg_attr(feature = "diagnostics", track_caller)]
     fn with_room_for(len: usize, zeroed: bool) -> Retained<[MaybeUninit<T>]> {
         let Ok(layout) = Layout::array::<T>(len) else {
-            block::too_large()
+            header::too_large()
         };
-        let first = Head::allocate(Origin::here::<[T]>(), layout, Counts::unique(), zeroed)
+        let first = HeaderPtr::allocate(Origin::here::<[T]>(), layout, Counts::unique(), zeroed)
             .value()
             .cast();
         // SAFETY: the block has this layout and one count, and any bytes are a `MaybeUninit`.

@@ -82,7 +82,7 @@ impl<T> Retained<T> {
         // SAFETY: being last, the caller owns the value, and it is read before the memory goes.
         unsafe {
             let ((head, layout), value) = (Self::block_of(this.value), this.value.read());
-            head.vacate(layout, false);
+            head.deallocate(layout, false);
             value
         }
     }
@@ -136,7 +136,7 @@ impl<T: ?Sized> Retained<T> {
             unsafe {
                 let (head, layout) = Self::block_of(this.value);
                 mem::forget(mem::replace(this, Self::move_from(this.value)));
-                head.vacate(layout, false);
+                head.deallocate(layout, false);
             }
         } else {
             let copy = T::to_retained(this);

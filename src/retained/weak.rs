@@ -7,9 +7,9 @@ use std::num::NonZero;
 use std::ptr::{self, NonNull};
 
 use super::Retained;
-use crate::block::Head;
-use crate::count::Counts;
-use crate::probe::Origin;
+use crate::runtime::header::Counts;
+use crate::runtime::header::HeaderPtr;
+use crate::runtime::hooks::Origin;
 
 /// A handle that does not keep its object alive. Once the count has been zero, it never upgrades.
 ///
@@ -51,7 +51,7 @@ impl<T> Retained<T> {
     #[inline]
     #[cfg_attr(feature = "diagnostics", track_caller)]
     pub fn new_cyclic<F: FnOnce(&Weak<T>) -> T>(make: F) -> Self {
-        let head = Head::allocate_unborn(Origin::here::<T>(), Layout::new::<T>());
+        let head = HeaderPtr::allocate_unborn(Origin::here::<T>(), Layout::new::<T>());
         // INVARIANT: it takes the one weak hold of an unborn object.
         let weak = Weak {
             value: head.value().cast(),
@@ -96,7 +96,7 @@ impl<T: ?Sized> Weak<T> {
     pub fn upgrade(&self) -> Option<Retained<T>> {
         // SAFETY: this handle has a weak hold, and the new one takes the count just added.
         unsafe {
-            self.head()?
+            self.header()?
                 .upgrade()
                 .then(|| Retained::from_value_ptr(self.value))
         }
@@ -149,15 +149,15 @@ impl<T: ?Sized> Weak<T> {
     }
 
     #[inline]
-    fn head(&self) -> Option<Head> {
+    fn header(&self) -> Option<HeaderPtr> {
         // SAFETY: by the invariant, any other address is that of a block's value.
-        (self.value.addr() != NOWHERE).then(|| unsafe { Head::of(self.value) })
+        (self.value.addr() != NOWHERE).then(|| unsafe { HeaderPtr::of(self.value) })
     }
 
     #[inline]
     fn counts(&self) -> Option<&Counts> {
         // SAFETY: the weak hold keeps the block for as long as the handle is borrowed.
-        self.head().map(|head| unsafe { head.counts() })
+        self.header().map(|head| unsafe { head.counts() })
     }
 }
 
@@ -174,7 +174,7 @@ impl<T: ?Sized> Clone for Weak<T> {
 impl<T: ?Sized> Drop for Weak<T> {
     #[inline]
     fn drop(&mut self) {
-        if let Some(head) = self.head() {
+        if let Some(head) = self.header() {
             // SAFETY: the handle has a weak hold.
             unsafe { head.release_weak() };
         }

@@ -8,12 +8,12 @@ use std::ptr;
 use super::Mismatch;
 use super::read::{Announcement, PoolFor};
 use super::stored::Stored;
-use crate::announce::{self, Source};
-use crate::block::Head;
 use crate::pool::Pooled;
 use crate::retained::Retained;
-use crate::sync::atomic::Ordering::{Relaxed, SeqCst};
-use crate::sync::const_fn;
+use crate::runtime::hazard::{self, Source};
+use crate::runtime::header::HeaderPtr;
+use crate::runtime::sync::atomic::Ordering::{Relaxed, SeqCst};
+use crate::runtime::sync::const_fn;
 
 /// A [`Slot`](crate::Slot) that may be empty.
 ///
@@ -46,7 +46,7 @@ impl<T: ?Sized> Unpin for OptionSlot<T> {}
 
 #[inline(always)]
 fn word<T: ?Sized>(stored: Option<&Stored<T>>) -> *mut () {
-    stored.map_or(ptr::null_mut(), |stored| stored.head().as_ptr())
+    stored.map_or(ptr::null_mut(), |stored| stored.header().as_ptr())
 }
 
 impl<T: ?Sized> OptionSlot<T> {
@@ -102,15 +102,15 @@ impl<T: ?Sized> OptionSlot<T> {
     #[inline(always)]
     fn load_stored(&self) -> Option<Stored<T>> {
         // SAFETY: `load` added a count to what the slot held.
-        announce::load(&self.source).map(|head| unsafe { Stored::from_slot(head) })
+        hazard::load(&self.source).map(|head| unsafe { Stored::from_slot(head) })
     }
 
     /// `None` if the slot is empty, or if this read has to count.
     #[inline(always)]
     fn announce(&self) -> Option<Announcement<T>> {
-        let seen = announce::peek(&self.source)?;
+        let seen = hazard::peek(&self.source)?;
         // SAFETY: the type's invariant, and this thread's bucket.
-        unsafe { Announcement::new(&self.source, announce::bucket(seen)?, seen) }
+        unsafe { Announcement::new(&self.source, hazard::bucket(seen)?, seen) }
     }
 
     /// Lends the value to `read`, with no pool. `read` may use this slot, and write to it.
@@ -224,15 +224,15 @@ impl<T: ?Sized> OptionSlot<T> {
     #[cfg(feature = "collect")]
     pub(crate) fn examine(
         &self,
-        hold: &announce::Hold,
-        edge: &mut dyn FnMut(Head),
+        hold: &hazard::Hold,
+        edge: &mut dyn FnMut(HeaderPtr),
     ) -> Option<impl Sized + use<T>> {
         // SAFETY: `examine` keeps the `Stored<T>` object live during the look, and returns one
         // only with a count.
         unsafe {
             let paid = hold.examine(&self.source, |stored| {
                 if Stored::<T>::THIN || stored.counts().is_unique() {
-                    edge(Head::of(Stored::<T>::value(stored)));
+                    edge(HeaderPtr::of(Stored::<T>::value(stored)));
                 }
             });
             paid.map(|head| Stored::<T>::from_head(head))
@@ -251,8 +251,8 @@ impl<T: ?Sized> OptionSlot<T> {
         }
         // SAFETY: by the invariant it is a `Stored<T>`, whose count is now the caller's.
         unsafe {
-            let head = Head::from_ptr(old);
-            announce::settle(&self.source, head);
+            let head = HeaderPtr::from_ptr(old);
+            hazard::settle(&self.source, head);
             Some(Stored::from_slot(head))
         }
     }

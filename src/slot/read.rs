@@ -4,10 +4,10 @@ use std::marker::PhantomData;
 use std::ptr::{self, NonNull};
 
 use super::stored::Stored;
-use crate::announce::{self, Bucket, Place, Source};
-use crate::block::Head;
 use crate::pool::{Entry, Frame};
-use crate::probe::Note;
+use crate::runtime::hazard::{self, Bucket, Place, Source};
+use crate::runtime::header::HeaderPtr;
+use crate::runtime::hooks::EntryMetadata;
 use crate::{AutoreleasePool, DetachedPool, Pooled, Retained};
 
 /// A pool that a `Slot<T>` can be read into: any [`AutoreleasePool`], and a [`DetachedPool`] if
@@ -67,7 +67,7 @@ impl<T: ?Sized, P: Sealed<T>> Sealed<T> for &mut P {
 #[repr(C)]
 pub(super) struct Announcement<T: ?Sized> {
     place: &'static Place,
-    object: Head,
+    object: HeaderPtr,
     owns: PhantomData<Stored<T>>,
 }
 
@@ -79,7 +79,7 @@ impl<T: ?Sized> Announcement<T> {
     pub(super) unsafe fn new(
         source: &Source,
         bucket: &'static Bucket,
-        object: Head,
+        object: HeaderPtr,
     ) -> Option<Self> {
         let place = bucket.empty_place()?;
         let object = place.announce(source, object)?;
@@ -124,7 +124,7 @@ impl Destination<'_> {
     #[inline(always)]
     #[cfg_attr(feature = "diagnostics", track_caller)]
     pub(super) unsafe fn read<T: ?Sized + 'static>(self, source: &Source) -> Option<NonNull<T>> {
-        let seen = announce::peek(source)?;
+        let seen = hazard::peek(source)?;
         // SAFETY: the caller's duty. Either path has the frame keep the object that it returns.
         unsafe {
             let object = match self.read_by_announcing::<T>(source, seen) {
@@ -145,14 +145,18 @@ impl Destination<'_> {
     /// As for [`Destination::read`].
     #[inline(always)]
     #[cfg_attr(feature = "diagnostics", track_caller)]
-    unsafe fn read_by_announcing<T: ?Sized>(self, source: &Source, seen: Head) -> Option<Head> {
+    unsafe fn read_by_announcing<T: ?Sized>(
+        self,
+        source: &Source,
+        seen: HeaderPtr,
+    ) -> Option<HeaderPtr> {
         if self.detached.is_some() {
             return None;
         }
         if self.frame.last_read().get() == Some(seen) {
             return Some(seen);
         }
-        let bucket = announce::bucket(seen)?;
+        let bucket = hazard::bucket(seen)?;
         if bucket.has(seen, self.owner()) {
             return Some(seen);
         }
@@ -169,7 +173,7 @@ impl Destination<'_> {
             self.frame.push(
                 Entry::of_announcement(announcement)
                     .lent()
-                    .noted(Note::deferred::<T>(|| None)),
+                    .noted(EntryMetadata::deferred::<T>(|| None)),
             );
             Some(object)
         }
@@ -180,30 +184,30 @@ impl Destination<'_> {
     /// As for [`Destination::read`].
     #[inline(never)]
     #[cfg_attr(feature = "diagnostics", track_caller)]
-    unsafe fn read_slowly<T: ?Sized>(self, source: &Source) -> Option<Head> {
+    unsafe fn read_slowly<T: ?Sized>(self, source: &Source) -> Option<HeaderPtr> {
         if self.detached.is_none() {
-            announce::join();
+            hazard::join();
         }
-        let seen = announce::peek(source)?;
+        let seen = hazard::peek(source)?;
         if self.frame.has_counted(seen) {
             return Some(seen);
         }
         // This may run the logger, so it comes before anything is announced.
         self.frame.make_room();
         if self.detached.is_none() {
-            let seen = announce::peek(source)?;
+            let seen = hazard::peek(source)?;
             // SAFETY: the caller's duty.
             if let Some(object) = unsafe { self.read_by_announcing::<T>(source, seen) } {
                 return Some(object);
             }
-            if !announce::bucket(seen).is_some_and(|bucket| bucket.is_full_of(self.owner())) {
+            if !hazard::bucket(seen).is_some_and(|bucket| bucket.is_full_of(self.owner())) {
                 // A place is or may come free, and the quick path would add the object again.
                 self.frame.count_reads();
             }
         }
         let object = match self.detached.and_then(DetachedPool::hold) {
             Some(hold) => hold.load(source),
-            None => announce::load(source),
+            None => hazard::load(source),
         }?;
         // SAFETY: `load` added a count, and room was made above. If the frame has a count
         // already, that one outlasts this.
@@ -213,7 +217,7 @@ impl Destination<'_> {
                 self.frame.push(
                     Entry::of_value(stored)
                         .lent()
-                        .noted(Note::deferred::<T>(|| None)),
+                        .noted(EntryMetadata::deferred::<T>(|| None)),
                 );
             } else {
                 object.release_extra();

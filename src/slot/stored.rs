@@ -4,9 +4,9 @@ use std::marker::PhantomData;
 use std::mem::{self, ManuallyDrop};
 use std::ptr::NonNull;
 
-use crate::block::Head;
-use crate::probe::Origin;
 use crate::retained::Retained;
+use crate::runtime::header::HeaderPtr;
+use crate::runtime::hooks::Origin;
 
 /// A `Retained<T>` if that is one word. If it is two, a counted box of one: readers announce the
 /// box, and the box's handle keeps the value for them.
@@ -15,19 +15,19 @@ pub(super) struct Stored<T: ?Sized> {
     /// # Invariants
     ///
     /// It holds one count of a `T` object if [`Stored::THIN`], else of a `Retained<T>` object.
-    head: Head,
+    head: HeaderPtr,
     owns: PhantomData<Retained<T>>,
 }
 
 impl<T: ?Sized> Stored<T> {
-    pub(super) const THIN: bool = size_of::<Retained<T>>() == size_of::<Head>();
+    pub(super) const THIN: bool = size_of::<Retained<T>>() == size_of::<HeaderPtr>();
 
     #[inline(always)]
     pub(super) fn new(handle: Retained<T>) -> Self {
         let head = if Self::THIN {
-            Retained::head(&ManuallyDrop::new(handle))
+            Retained::header(&ManuallyDrop::new(handle))
         } else {
-            Retained::head(&ManuallyDrop::new(Retained::new_as(
+            Retained::header(&ManuallyDrop::new(Retained::new_as(
                 Origin::INTERNAL,
                 handle,
             )))
@@ -40,7 +40,7 @@ impl<T: ?Sized> Stored<T> {
     ///
     /// `head` meets the type's invariant, and the caller hands over the count.
     #[inline(always)]
-    pub(super) unsafe fn from_head(head: Head) -> Self {
+    pub(super) unsafe fn from_head(head: HeaderPtr) -> Self {
         Self {
             head,
             owns: PhantomData,
@@ -48,7 +48,7 @@ impl<T: ?Sized> Stored<T> {
     }
 
     #[inline(always)]
-    pub(super) fn head(&self) -> Head {
+    pub(super) fn header(&self) -> HeaderPtr {
         self.head
     }
 
@@ -58,7 +58,7 @@ impl<T: ?Sized> Stored<T> {
     ///
     /// `head` is that of a live `Stored<T>` object.
     #[inline(always)]
-    pub(super) unsafe fn value(head: Head) -> NonNull<T> {
+    pub(super) unsafe fn value(head: HeaderPtr) -> NonNull<T> {
         // SAFETY: a thin pointer to `T` is just the address. Otherwise the value is a handle.
         unsafe {
             if Self::THIN {
@@ -75,9 +75,9 @@ impl<T: ?Sized> Stored<T> {
     ///
     /// As for [`Stored::value`].
     #[inline(always)]
-    pub(super) unsafe fn touch(head: Head) {
+    pub(super) unsafe fn touch(head: HeaderPtr) {
         // SAFETY: the caller's duty.
-        unsafe { Head::of(Self::value(head)).touch() };
+        unsafe { HeaderPtr::of(Self::value(head)).touch() };
     }
 
     /// Takes over a count of an object that was read from a slot, or taken out of one.
@@ -86,7 +86,7 @@ impl<T: ?Sized> Stored<T> {
     ///
     /// As for [`Stored::from_head`].
     #[inline(always)]
-    pub(super) unsafe fn from_slot(head: Head) -> Self {
+    pub(super) unsafe fn from_slot(head: HeaderPtr) -> Self {
         // SAFETY: the caller's duty.
         unsafe {
             Self::touch(head);

@@ -3,8 +3,8 @@
 use std::panic::{self, AssertUnwindSafe};
 
 use super::{Entry, Frame};
-use crate::deep_drop;
 use crate::pool::panics::{Panic, keep_first};
+use crate::runtime::stack;
 
 impl Frame {
     /// Sends every release, newest first, those added meanwhile included.
@@ -68,7 +68,7 @@ impl Frame {
             unsafe {
                 while let Some(entry) = self.entries.pop_if(|_| true) {
                     if let Some((head, class)) = entry.plain() {
-                        head.release_plain(class);
+                        head.release_no_drop(class);
                         self.release_quickly();
                     } else if entry.is_vacancy() {
                         self.abandon_vacancy();
@@ -80,7 +80,7 @@ impl Frame {
         };
         // A drop guard would abort on the second panic. Catching and going round again does not.
         while let Err(payload) =
-            panic::catch_unwind(AssertUnwindSafe(|| deep_drop::with_room(release_all)))
+            panic::catch_unwind(AssertUnwindSafe(|| stack::with_room(release_all)))
         {
             report(payload);
         }

@@ -14,9 +14,9 @@ pub(super) use vacancies::Ticket;
 use super::buffer::Position;
 use super::entry::{Entries, Entry, Serial};
 use super::warnings;
-use crate::block::Head;
-use crate::heap;
-use crate::probe::{HighWater, Site};
+use crate::runtime::header::HeaderPtr;
+use crate::runtime::heap;
+use crate::runtime::hooks::{HighWater, Site};
 
 /// The most buffer that an empty frame holds on to, and that a thread's spare frames share.
 pub(super) const KEPT_BYTES: usize = 4 << 20;
@@ -43,7 +43,7 @@ pub(crate) struct Frame {
     /// The objects that were read from slots by counting, so that none is added twice.
     counted: RefCell<FxHashSet<usize>>,
     /// The object of the newest announcement, until the frame starts to drain.
-    last_read: Cell<Option<Head>>,
+    last_read: Cell<Option<HeaderPtr>>,
     /// Whether new reads must count even where they could announce.
     counts_reads: Cell<bool>,
     /// How many entries it promises to take without allocating.
@@ -237,7 +237,10 @@ impl Frame {
 
     /// Shows `visit` each entry's note, and returns where the pool was opened and its most entries.
     #[cfg(feature = "diagnostics")]
-    pub(crate) fn inspect(&self, mut visit: impl FnMut(crate::probe::Note)) -> (Site, usize) {
+    pub(crate) fn inspect(
+        &self,
+        mut visit: impl FnMut(crate::runtime::hooks::EntryMetadata),
+    ) -> (Site, usize) {
         self.entries.iter().for_each(|entry| visit(entry.note));
         (self.opened_at.get(), self.high_water.0.get())
     }

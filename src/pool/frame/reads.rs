@@ -3,11 +3,11 @@
 use std::cell::Cell;
 
 use super::{Frame, RESERVED_READS};
-use crate::block::Head;
+use crate::runtime::header::HeaderPtr;
 
 impl Frame {
     #[inline(always)]
-    pub(crate) fn last_read(&self) -> &Cell<Option<Head>> {
+    pub(crate) fn last_read(&self) -> &Cell<Option<HeaderPtr>> {
         &self.last_read
     }
 
@@ -22,13 +22,13 @@ impl Frame {
     }
 
     #[inline]
-    pub(crate) fn has_counted(&self, object: Head) -> bool {
+    pub(crate) fn has_counted(&self, object: HeaderPtr) -> bool {
         self.counted.borrow().contains(&object.as_ptr().addr())
     }
 
     /// Returns whether the object is new to the frame. If so, the caller must add its entry.
     #[inline]
-    pub(crate) fn note_counted(&self, object: Head) -> bool {
+    pub(crate) fn note_counted(&self, object: HeaderPtr) -> bool {
         self.untidy.set(true);
         let is_new = self.counted.borrow_mut().insert(object.as_ptr().addr());
         self.kept_for_reads

@@ -3,7 +3,7 @@
 use super::{Entry, Frame};
 use crate::pool::buffer::Position;
 use crate::pool::entry::Serial;
-use crate::probe::Note;
+use crate::runtime::hooks::EntryMetadata;
 
 /// An `Autoreleased`'s claim to a vacancy.
 #[derive(Clone, Copy)]
@@ -35,7 +35,7 @@ impl Frame {
     ///
     /// The frame has room, or has just grown.
     #[inline(always)]
-    pub(in crate::pool) unsafe fn reserve(&self, note: Note) -> Ticket {
+    pub(in crate::pool) unsafe fn reserve(&self, note: EntryMetadata) -> Ticket {
         let serial = self.serial.get();
         // SAFETY: the caller's duty.
         let position = unsafe { self.push_and_locate(Entry::vacancy(serial).noted(note)) };

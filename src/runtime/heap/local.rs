@@ -6,7 +6,7 @@ use std::ptr::NonNull;
 use super::class::Class;
 use super::os;
 use super::page::{Chain, Lease, Link, Page};
-use crate::sync::{MODEL, at_exit, local};
+use crate::runtime::sync::{MODEL, at_exit, local};
 
 /// How many pages a thread gathers freed blocks for at once. An idle thread keeps at most this
 /// many pages from going back, beside the ones that it leases.

@@ -9,8 +9,8 @@ use std::ptr::NonNull;
 
 use super::class::Class;
 use super::segments::{self, PAGE};
-use crate::sync::atomic::{AtomicU64, Ordering};
-use crate::sync::{Mutex, global};
+use crate::runtime::sync::atomic::{AtomicU64, Ordering};
+use crate::runtime::sync::{Mutex, global};
 
 /// Where the blocks start: past the header, and on a cache line of their own.
 const FIRST_BLOCK: usize = 64;

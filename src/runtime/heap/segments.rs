@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::ptr::NonNull;
 
 use super::os::{self, Advice};
-use crate::sync::{MODEL, Mutex, global};
+use crate::runtime::sync::{MODEL, Mutex, global};
 
 /// The size and the alignment of a page.
 pub(super) const PAGE: usize = if MODEL { 256 } else { 64 << 10 };

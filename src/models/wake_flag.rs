@@ -4,13 +4,13 @@ use loom::sync::atomic::{AtomicU32, Ordering};
 use loom::thread;
 
 use super::{model, spawn};
-use crate::doorbell::Doorbell;
+use crate::reclaimer::wake_flag::WakeFlag;
 
 /// A missed wake-up leaves the worker parked, which loom reports as a deadlock.
 #[test]
 fn the_worker_never_sleeps_through_work() {
     model(5, || {
-        let shared = Rc::new((Doorbell::default(), AtomicU32::new(0)));
+        let shared = Rc::new((WakeFlag::default(), AtomicU32::new(0)));
         let worker = spawn({
             let shared = Rc::clone(&shared);
             move || loop {

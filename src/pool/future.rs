@@ -5,7 +5,7 @@ use std::pin::Pin;
 use std::task::{Context, Poll};
 
 use crate::pool;
-use crate::probe::Site;
+use crate::runtime::hooks::Site;
 
 /// Gives a future's every poll a pool, on any executor.
 pub trait PoolFutureExt: Future + Sized {

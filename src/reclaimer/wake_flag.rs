@@ -1,16 +1,16 @@
 //! Tells those who bring a worker work whether it has to be woken.
 
-use crate::sync::atomic::AtomicU32;
-use crate::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use crate::runtime::sync::atomic::AtomicU32;
+use crate::runtime::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 const QUIET: u32 = 0;
 const RUNG: u32 = 1;
 const ASLEEP: u32 = 2;
 
 #[derive(Debug, Default)]
-pub(crate) struct Doorbell(AtomicU32);
+pub(crate) struct WakeFlag(AtomicU32);
 
-impl Doorbell {
+impl WakeFlag {
     /// Call it after queueing work. Returns whether the worker must be woken.
     #[inline]
     pub(crate) fn ring(&self) -> bool {

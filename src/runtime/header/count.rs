@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use crate::sync::atomic::{AtomicU64, Ordering};
+use crate::runtime::sync::atomic::{AtomicU64, Ordering};
 
 /// More than any weak count, and such that the word turns negative exactly when the strong count
 /// passes [`LIMIT`], or for a tracked object when it reaches it.
@@ -271,7 +271,7 @@ mod tests {
 
     use super::*;
     use crate::Retained;
-    use crate::block::Head;
+    use crate::runtime::header::HeaderPtr;
 
     #[test]
     fn both_counts_are_read_back_and_the_sign_marks_the_limit() {
@@ -310,7 +310,7 @@ mod tests {
             let object = Retained::new(0);
             let weak = Retained::downgrade(&object);
             // SAFETY: `object` keeps the block.
-            let counts = unsafe { Head::of(Retained::value_ptr(&object)).counts() };
+            let counts = unsafe { HeaderPtr::of(Retained::value_ptr(&object)).counts() };
             let near = u64::from(LIMIT - 1);
             counts
                 .0

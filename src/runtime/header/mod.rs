@@ -4,22 +4,24 @@
 //! takes neither the value's alignment nor a live value, sized or not. A tracked object has its
 //! [`Mark`] before the prefix.
 
-mod shape;
+mod count;
+mod layout;
+mod mark;
 
 use std::alloc::Layout;
 use std::ptr::NonNull;
 
-pub(crate) use shape::plain_class;
-use shape::{SavedLayout, Shape, filling};
+pub(crate) use layout::no_drop_class;
+use layout::{BlockLayout, SavedLayout, filling};
 
-use crate::count::Counts;
-use crate::heap::{self, Class};
-use crate::mark::Mark;
-use crate::probe::{Origin, Record};
-use crate::sync::model_free;
+use crate::runtime::heap::{self, Class};
+use crate::runtime::hooks::{Origin, Record};
+use crate::runtime::sync::model_free;
+pub(crate) use count::Counts;
+pub(crate) use mark::Mark;
 
 #[repr(C)]
-struct Prefix {
+struct Header {
     record: Record,
     counts: Counts,
 }
@@ -36,18 +38,18 @@ pub(crate) fn too_large() -> ! {
 /// It is `pub` because a hidden method of `Object` returns it; users cannot name it.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[repr(transparent)]
-pub struct Head(NonNull<Prefix>);
+pub struct HeaderPtr(NonNull<Header>);
 
-impl Head {
+impl HeaderPtr {
     /// Allocates a block with these counts, and room for a value that the caller writes.
     #[cfg_attr(debug_assertions, inline)]
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn allocate(origin: Origin, value: Layout, counts: Counts, zeroed: bool) -> Self {
-        Self::allocate_shape(origin, Shape::of(value), counts, zeroed)
+        Self::allocate_shape(origin, BlockLayout::of(value), counts, zeroed)
     }
 
     #[inline(always)]
-    fn allocate_shape(origin: Origin, shape: Shape, counts: Counts, zeroed: bool) -> Self {
+    fn allocate_shape(origin: Origin, shape: BlockLayout, counts: Counts, zeroed: bool) -> Self {
         let Ok(layout) = Layout::from_size_align(shape.size, shape.align) else {
             too_large()
         };
@@ -56,18 +58,18 @@ impl Head {
         unsafe {
             let head = Self::of(heap::alloc(layout, zeroed).add(shape.offset));
             let record = Record::born(origin, shape.size);
-            head.0.write(Prefix { record, counts });
+            head.0.write(Header { record, counts });
             head
         }
     }
 
     /// # Safety
     ///
-    /// `value` is the value address of an allocated block, derived from [`Head::value`].
+    /// `value` is the value address of an allocated block, derived from [`HeaderPtr::value`].
     #[inline(always)]
     pub(crate) unsafe fn of<T: ?Sized>(value: NonNull<T>) -> Self {
         // SAFETY: the prefix ends where the value starts.
-        Self(unsafe { value.cast::<Prefix>().sub(1) })
+        Self(unsafe { value.cast::<Header>().sub(1) })
     }
 
     #[inline(always)]
@@ -77,7 +79,7 @@ impl Head {
 
     /// # Safety
     ///
-    /// `pointer` came from [`Head::as_ptr`].
+    /// `pointer` came from [`HeaderPtr::as_ptr`].
     #[inline(always)]
     pub(crate) unsafe fn from_ptr(pointer: *mut ()) -> Self {
         // SAFETY: it was not null then.
@@ -191,12 +193,12 @@ impl Head {
     /// The caller's was the last strong handle, and the block was made for `value`.
     #[cfg_attr(debug_assertions, inline)]
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub(crate) unsafe fn vacate(self, value: Layout, outlined: bool) {
+    pub(crate) unsafe fn deallocate(self, value: Layout, outlined: bool) {
         // SAFETY: the caller has a weak hold, and with no other, the memory.
         unsafe {
             self.record().as_ref().died();
             if self.counts().is_unique() {
-                self.free(Shape::of(value), outlined);
+                self.free(BlockLayout::of(value), outlined);
             } else {
                 std::hint::cold_path();
                 self.leave_to_weaks(SavedLayout::new(value));
@@ -208,17 +210,17 @@ impl Head {
     ///
     /// # Safety
     ///
-    /// As for [`Head::vacate`].
+    /// As for [`HeaderPtr::deallocate`].
     #[cold]
     #[inline(never)]
-    pub(crate) unsafe fn vacate_after_panic(self, value: Layout) {
+    pub(crate) unsafe fn deallocate_after_panic(self, value: Layout) {
         // SAFETY: the duties are the same.
-        unsafe { self.vacate(value, false) };
+        unsafe { self.deallocate(value, false) };
     }
 
     /// # Safety
     ///
-    /// As for [`Head::vacate`].
+    /// As for [`HeaderPtr::deallocate`].
     #[inline(never)]
     unsafe extern "C" fn leave_to_weaks(self, value: SavedLayout) {
         // SAFETY: the value is gone, and the caller has a weak hold to give up. Every shape has
@@ -226,7 +228,7 @@ impl Head {
         unsafe {
             self.value().cast().write(value);
             if self.counts().release_after_value() {
-                self.free_vacated(Shape::of);
+                self.free_with_saved_layout(BlockLayout::of);
             }
         }
     }
@@ -249,7 +251,7 @@ impl Head {
         // value, so the layout has been saved.
         unsafe {
             if self.counts().release_weak() {
-                self.free_vacated(Shape::of);
+                self.free_with_saved_layout(BlockLayout::of);
             }
         }
     }
@@ -258,7 +260,7 @@ impl Head {
     ///
     /// The caller has the memory, and the layout has been saved.
     #[inline(never)]
-    unsafe fn free_vacated(self, shape: impl FnOnce(Layout) -> Shape) {
+    unsafe fn free_with_saved_layout(self, shape: impl FnOnce(Layout) -> BlockLayout) {
         // SAFETY: the caller's duty.
         unsafe {
             let value = self.value().cast::<SavedLayout>().read().get();
@@ -270,7 +272,7 @@ impl Head {
     ///
     /// The caller has the memory, which has this shape.
     #[inline(always)]
-    unsafe fn free(self, shape: Shape, outlined: bool) {
+    unsafe fn free(self, shape: BlockLayout, outlined: bool) {
         // SAFETY: it is the block and the layout that `allocate_shape` got from the heap.
         unsafe {
             // `Counts` is a transparent wrapper of that atomic.
@@ -282,13 +284,13 @@ impl Head {
         }
     }
 
-    /// Like [`Head::release_plain`], but only if that takes no call. Returns whether it did.
+    /// Like [`HeaderPtr::release_no_drop`], but only if that takes no call. Returns whether it did.
     ///
     /// # Safety
     ///
-    /// As for [`Head::release_plain`], if it returns true.
+    /// As for [`HeaderPtr::release_no_drop`], if it returns true.
     #[inline(always)]
-    pub(crate) unsafe fn try_release_plain(self, class: Class) -> bool {
+    pub(crate) unsafe fn try_release_no_drop(self, class: Class) -> bool {
         // SAFETY: a unique handle's holder has the memory, which starts with the prefix.
         unsafe { self.counts().is_unique() && heap::try_free_small(self.0.cast(), class) }
     }
@@ -297,10 +299,10 @@ impl Head {
     ///
     /// # Safety
     ///
-    /// The caller gives up a strong handle to such an object, and [`plain_class`] gave
+    /// The caller gives up a strong handle to such an object, and [`no_drop_class`] gave
     /// `class` for its layout.
     #[inline(always)]
-    pub(crate) unsafe fn release_plain(self, class: Class) {
+    pub(crate) unsafe fn release_no_drop(self, class: Class) {
         // SAFETY: the handle keeps the block up to the decrement. A plain block starts with its
         // prefix, and any layout that fills it leads back to its class.
         unsafe {
@@ -317,11 +319,16 @@ impl Head {
 }
 
 #[cfg(feature = "collect")]
-impl Head {
-    /// Allocates a block with one strong count, which only [`Head::free_tracked`] frees.
+impl HeaderPtr {
+    /// Allocates a block with one strong count, which only [`HeaderPtr::free_tracked`] frees.
     #[inline(always)]
     pub(crate) fn allocate_tracked(origin: Origin, value: Layout) -> Self {
-        let head = Self::allocate_shape(origin, Shape::of_tracked(value), Counts::tracked(), false);
+        let head = Self::allocate_shape(
+            origin,
+            BlockLayout::of_tracked(value),
+            Counts::tracked(),
+            false,
+        );
         // SAFETY: the block is new, and has that shape.
         unsafe { head.mark_ptr().write(Mark::default()) };
         head
@@ -333,6 +340,6 @@ impl Head {
     #[inline]
     pub(crate) unsafe fn free_tracked(self) {
         // SAFETY: with the registry's hold in place, the value's end saved its layout.
-        unsafe { self.free_vacated(Shape::of_tracked) };
+        unsafe { self.free_with_saved_layout(BlockLayout::of_tracked) };
     }
 }

@@ -6,7 +6,7 @@
 
 use std::cell::Cell;
 
-use crate::sync::local;
+use crate::runtime::sync::local;
 
 cfg_select! {
     // Cargo.toml has the same list.

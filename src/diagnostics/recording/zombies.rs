@@ -12,8 +12,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::{Mutex, Once};
 
-use super::{Record, Site};
-use crate::heap;
+use super::Record;
+use crate::runtime::heap;
+use crate::runtime::hooks::Site;
 
 const VARIABLE: &str = "AUTORELEASE_ZOMBIES";
 const FRAMES: usize = 64;

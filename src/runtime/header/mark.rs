@@ -10,9 +10,9 @@
 //! write. The collector *seals* the suspects that are still watched, and *condemns* those that no
 //! unsealed object leads to. An upgrade waits out a seal, and fails on a condemned object.
 
-use crate::sync::atomic::AtomicU32;
-use crate::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use crate::sync::{model_seq_cst, yield_now};
+use crate::runtime::sync::atomic::AtomicU32;
+use crate::runtime::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use crate::runtime::sync::{model_seq_cst, yield_now};
 
 const IDLE: u32 = 0;
 const WATCHED: u32 = 1;

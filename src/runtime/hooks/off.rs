@@ -46,9 +46,9 @@ impl Record {
 }
 
 #[derive(Clone, Copy)]
-pub(crate) struct Note;
+pub(crate) struct EntryMetadata;
 
-impl Note {
+impl EntryMetadata {
     pub(crate) const NONE: Self = Self;
 
     #[inline(always)]

@@ -8,12 +8,12 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
-use super::tally::Maker;
+use super::tally::AllocationSite;
 
 /// What one line has made and left alive.
 #[derive(Clone, Copy)]
 pub(crate) struct Alive {
-    pub(crate) maker: &'static Maker,
+    pub(crate) maker: &'static AllocationSite,
     pub(crate) objects: usize,
     pub(crate) bytes: usize,
 }
@@ -69,7 +69,10 @@ impl Scope {
             .collect()
     }
 
-    pub(super) fn add_to_current(maker: &'static Maker, bytes: usize) -> Option<Arc<Self>> {
+    pub(super) fn add_to_current(
+        maker: &'static AllocationSite,
+        bytes: usize,
+    ) -> Option<Arc<Self>> {
         let scope = current()?;
         scope.change(maker, |alive| {
             alive.objects += 1;
@@ -78,14 +81,14 @@ impl Scope {
         Some(scope)
     }
 
-    pub(super) fn remove(&self, maker: &'static Maker, bytes: usize) {
+    pub(super) fn remove(&self, maker: &'static AllocationSite, bytes: usize) {
         self.change(maker, |alive| {
             alive.objects -= 1;
             alive.bytes -= bytes;
         });
     }
 
-    fn change(&self, maker: &'static Maker, change: impl Fn(&mut Alive)) {
+    fn change(&self, maker: &'static AllocationSite, change: impl Fn(&mut Alive)) {
         let none = Alive {
             maker,
             objects: 0,

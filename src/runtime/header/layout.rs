@@ -2,9 +2,9 @@
 
 use std::alloc::Layout;
 
-use super::Prefix;
-use crate::count::Counts;
-use crate::heap::Class;
+use super::Header;
+use crate::runtime::header::Counts;
+use crate::runtime::heap::Class;
 
 /// The layout of a dead value, kept where the value was for the `Weak` that frees the block.
 #[derive(Clone, Copy)]
@@ -29,16 +29,16 @@ const ALIGN: usize = 8;
 
 /// The size and alignment of a block, and the offset of the value in it.
 #[derive(Clone, Copy)]
-pub(super) struct Shape {
+pub(super) struct BlockLayout {
     pub(super) size: usize,
     pub(super) align: usize,
     pub(super) offset: usize,
 }
 
-impl Shape {
+impl BlockLayout {
     #[inline(always)]
     pub(super) fn of(value: Layout) -> Self {
-        Self::with_header(size_of::<Prefix>(), value)
+        Self::with_header(size_of::<Header>(), value)
     }
 
     /// Nothing here wraps: a value is at most `isize::MAX` bytes, aligned to at most 2^29.
@@ -64,12 +64,15 @@ impl Shape {
     }
 
     /// A tracked value is sized up to fill its plain class, because that class is all that
-    /// `Head::release_plain` can save of its layout.
+    /// `HeaderPtr::release_no_drop` can save of its layout.
     #[cfg(feature = "collect")]
     #[inline(always)]
     pub(super) fn of_tracked(value: Layout) -> Self {
-        let value = plain_class(value).map_or(value, filling);
-        Self::with_header(size_of::<crate::mark::Mark>() + size_of::<Prefix>(), value)
+        let value = no_drop_class(value).map_or(value, filling);
+        Self::with_header(
+            size_of::<crate::runtime::header::Mark>() + size_of::<Header>(),
+            value,
+        )
     }
 
     /// # Safety
@@ -77,7 +80,7 @@ impl Shape {
     /// A block of this shape has been allocated.
     #[inline(always)]
     pub(super) unsafe fn layout(self) -> Layout {
-        // SAFETY: `Head::allocate_shape` checked the same size and alignment.
+        // SAFETY: `HeaderPtr::allocate_shape` checked the same size and alignment.
         unsafe { Layout::from_size_align_unchecked(self.size, self.align) }
     }
 }
@@ -86,14 +89,14 @@ impl Shape {
 #[inline(always)]
 pub(super) fn filling(class: Class) -> Layout {
     // SAFETY: a class's size is small, and a plain block's includes its prefix.
-    unsafe { Layout::from_size_align_unchecked(class.size() - size_of::<Prefix>(), ALIGN) }
+    unsafe { Layout::from_size_align_unchecked(class.size() - size_of::<Header>(), ALIGN) }
 }
 
-/// The class of a block made for `value`, if `Head::release_plain` can free it.
+/// The class of a block made for `value`, if `HeaderPtr::release_no_drop` can free it.
 #[cfg_attr(debug_assertions, inline)]
 #[cfg_attr(not(debug_assertions), inline(always))]
-pub(crate) fn plain_class(value: Layout) -> Option<Class> {
-    let shape = Shape::of(value);
+pub(crate) fn no_drop_class(value: Layout) -> Option<Class> {
+    let shape = BlockLayout::of(value);
     let class = Class::of(Layout::from_size_align(shape.size, shape.align).ok()?);
     class.filter(|_| shape.offset == size_of::<Counts>())
 }

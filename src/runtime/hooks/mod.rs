@@ -11,15 +11,11 @@
 
 cfg_select! {
     feature = "diagnostics" => {
-        mod on;
-        pub(crate) mod scope;
-        pub(crate) mod tally;
-        pub(crate) mod zombies;
-        pub(crate) use on::{HighWater, Note, Origin, Record};
+        pub(crate) use crate::diagnostics::recording::{HighWater, EntryMetadata, Origin, Record};
     }
     _ => {
         mod off;
-        pub(crate) use off::{HighWater, Note, Origin, Record};
+        pub(crate) use off::{HighWater, EntryMetadata, Origin, Record};
     }
 }
 

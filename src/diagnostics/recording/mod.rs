@@ -1,5 +1,9 @@
 //! The probes with diagnostics on.
 
+pub(super) mod scope;
+pub(super) mod tally;
+pub(super) mod zombies;
+
 use std::alloc::Layout;
 use std::any::type_name;
 use std::cell::Cell;
@@ -9,13 +13,13 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicPtr, AtomicU64};
 
-use super::scope::Scope;
-use super::tally::Maker;
-use super::zombies::{self, Cause, Death};
-use super::{Manual, Site};
+use crate::runtime::hooks::{Manual, Site};
+use scope::Scope;
+use tally::AllocationSite;
+use zombies::{Cause, Death};
 
 /// What is being made, and where.
-pub(crate) struct Origin(Option<&'static Maker>);
+pub(crate) struct Origin(Option<&'static AllocationSite>);
 
 impl Origin {
     /// The crate's own boxes, which no report shows.
@@ -24,13 +28,16 @@ impl Origin {
     #[inline]
     #[track_caller]
     pub(crate) fn here<T: ?Sized>() -> Self {
-        Self(Some(Maker::of(type_name::<T>(), Location::caller())))
+        Self(Some(AllocationSite::of(
+            type_name::<T>(),
+            Location::caller(),
+        )))
     }
 }
 
 /// An object's history.
 pub(crate) struct Record {
-    maker: Option<&'static Maker>,
+    maker: Option<&'static AllocationSite>,
     bytes: usize,
     /// The leak check that was running on the thread that made it.
     scope: Option<Arc<Scope>>,
@@ -159,12 +166,12 @@ impl Drop for Record {
 
 /// What an entry is for, and where it was added.
 #[derive(Clone, Copy)]
-pub(crate) struct Note {
+pub(crate) struct EntryMetadata {
     pub(crate) added: Option<(&'static str, Site)>,
     record: Option<NonNull<Record>>,
 }
 
-impl Note {
+impl EntryMetadata {
     pub(crate) const NONE: Self = Self {
         added: None,
         record: None,
@@ -195,7 +202,7 @@ impl Note {
     ///
     /// # Safety
     ///
-    /// The count that [`Note::deferred`] was told of is still held, and this is called once.
+    /// The count that [`EntryMetadata::deferred`] was told of is still held, and this is called once.
     #[inline]
     pub(crate) unsafe fn send(self, pool: impl FnOnce() -> Option<Site>, release: impl FnOnce()) {
         let (Some(record), Some((_, added))) = (self.record, self.added) else {

@@ -8,8 +8,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use parking_lot::RwLock;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use super::Site;
-use crate::sync::thread_number;
+use crate::runtime::hooks::Site;
+use crate::runtime::sync::thread_number;
 
 const SHARDS: usize = 8;
 const CACHED: usize = 256;
@@ -74,7 +74,7 @@ pub(crate) struct Tally {
 }
 
 /// One line that makes one type.
-pub(crate) struct Maker {
+pub(crate) struct AllocationSite {
     pub(crate) type_name: &'static str,
     pub(crate) site: Site,
     pub(crate) of_site: Tally,
@@ -82,7 +82,7 @@ pub(crate) struct Maker {
 }
 
 struct Makers {
-    by_site: FxHashMap<(&'static str, Site), &'static Maker>,
+    by_site: FxHashMap<(&'static str, Site), &'static AllocationSite>,
     by_type: FxHashMap<&'static str, &'static Tally>,
 }
 
@@ -95,11 +95,11 @@ static MAKERS: RwLock<Makers> = RwLock::new(Makers {
 type Key = (*const str, *const ());
 
 thread_local! {
-    static CACHE: [Cell<Option<(Key, &'static Maker)>>; CACHED] =
+    static CACHE: [Cell<Option<(Key, &'static AllocationSite)>>; CACHED] =
         const { [const { Cell::new(None) }; CACHED] };
 }
 
-impl Maker {
+impl AllocationSite {
     pub(super) fn of(type_name: &'static str, site: Site) -> &'static Self {
         let key: Key = (ptr::from_ref(type_name), ptr::from_ref(site).cast());
         CACHE.with(|cache| {

@@ -6,7 +6,7 @@ use std::mem::ManuallyDrop;
 
 use corosensei::stack::{DefaultStack, Stack};
 
-use crate::sync::{at_exit, local};
+use crate::runtime::sync::{at_exit, local};
 
 /// The part of a segment in which destructors start.
 const SPAN: usize = 1 << 20;

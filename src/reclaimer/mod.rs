@@ -1,5 +1,8 @@
 //! [`Reclaimer`]: a thread that drains pools for threads that must not stall.
 
+mod channel;
+pub(crate) mod wake_flag;
+
 use std::io;
 use std::panic::{self, AssertUnwindSafe, Location};
 use std::sync::Arc;
@@ -10,9 +13,11 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use rtrb::{Consumer, Producer, RingBuffer};
 
-use crate::doorbell::Doorbell;
-use crate::pool::{self, Lane, Panic, WakeOnDrop};
+use crate::pool::{self, Panic};
+use crate::reclaimer::wake_flag::WakeFlag;
 use crate::{DetachedPool, with_pool};
+pub(crate) use channel::RealTime;
+use channel::{Lane, WakeOnDrop};
 
 /// How many of one pool's submissions may be waiting or draining at once.
 const BATCHES: usize = 4;
@@ -52,7 +57,7 @@ pub struct Reclaimer {
 struct Shared {
     new_lanes: Mutex<Vec<FarEnd>>,
     stopping: AtomicBool,
-    bell: Doorbell,
+    bell: WakeFlag,
 }
 
 /// The reclaimer's end of a [`Lane`].
@@ -107,7 +112,7 @@ impl Reclaimer {
     #[track_caller]
     pub fn pool(&self, capacity: usize) -> DetachedPool {
         let mut pool = DetachedPool::real_time(Location::caller(), capacity);
-        pool.lane = Some(self.connect(&pool));
+        pool.real_time.lane = Some(self.connect(&pool));
         pool
     }
 
@@ -124,7 +129,7 @@ impl Reclaimer {
         if pool.is_empty() {
             return Ok(());
         }
-        let mut lane = match pool.lane.take() {
+        let mut lane = match pool.real_time.lane.take() {
             Some(lane) if lane.reclaimer.0.id() == self.thread().id() => lane,
             _ => self.connect(pool),
         };
@@ -138,7 +143,7 @@ impl Reclaimer {
                 self.thread().unpark();
             }
         });
-        pool.lane = Some(lane);
+        pool.real_time.lane = Some(lane);
         result.map_err(|_| BehindError)
     }
 

@@ -11,12 +11,12 @@
 use std::cell::Cell;
 use std::ptr::{self, NonNull};
 
-use crate::block::Head;
-use crate::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use crate::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
-use crate::sync::{MODEL, Mutex, at_exit, global, local, model_seq_cst};
+use crate::runtime::header::HeaderPtr;
+use crate::runtime::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use crate::runtime::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
+use crate::runtime::sync::{MODEL, Mutex, at_exit, global, local, model_seq_cst};
 
-/// A slot's word: null, or a [`Head`] of which the slot holds one count.
+/// A slot's word: null, or a [`HeaderPtr`] of which the slot holds one count.
 pub(crate) type Source = AtomicPtr<()>;
 
 const BUCKET_BITS: u32 = if MODEL { 0 } else { 10 };
@@ -81,12 +81,12 @@ local! {
 
 /// The object that a slot holds now. Until it is announced, it may be freed at any time.
 #[inline(always)]
-pub(crate) fn peek(source: &Source) -> Option<Head> {
+pub(crate) fn peek(source: &Source) -> Option<HeaderPtr> {
     // Acquires the object from the writer's swap. `SeqCst` orders it after this thread's earlier
     // withdrawals, so a late payment meant for one of those can only meet the same object.
     let object = NonNull::new(source.load(SeqCst))?;
     // SAFETY: a source holds heads.
-    Some(unsafe { Head::from_ptr(object.as_ptr()) })
+    Some(unsafe { HeaderPtr::from_ptr(object.as_ptr()) })
 }
 
 impl Place {
@@ -96,7 +96,7 @@ impl Place {
     /// the place empty again, if a writer got there first.
     #[cfg_attr(debug_assertions, inline)]
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub(crate) fn announce(&self, source: &Source, object: Head) -> Option<Head> {
+    pub(crate) fn announce(&self, source: &Source, object: HeaderPtr) -> Option<HeaderPtr> {
         // Released to the load of `claim` in `settle`.
         self.claim.store(reading(source), Release);
         // Pairs with the load of `object` in `settle`.
@@ -118,7 +118,7 @@ impl Place {
 
     /// Empties the place, unless it has been paid: then it returns the object and leaves it.
     #[inline(always)]
-    pub(crate) fn withdraw_unless_paid(&self, object: Head) -> Result<(), Head> {
+    pub(crate) fn withdraw_unless_paid(&self, object: HeaderPtr) -> Result<(), HeaderPtr> {
         // Releases the reader's uses to `settle`, or acquires the count that `settle` paid.
         let result = self
             .object
@@ -129,7 +129,7 @@ impl Place {
 
     /// Empties the place. Returns the object if it was paid: the caller now has that count.
     #[inline(always)]
-    pub(crate) fn withdraw(&self) -> Option<Head> {
+    pub(crate) fn withdraw(&self) -> Option<HeaderPtr> {
         // As in `withdraw_unless_paid`.
         let old = self.object.swap(ptr::null_mut(), SeqCst);
         model_seq_cst();
@@ -140,7 +140,7 @@ impl Place {
     ///
     /// As for [`settle`].
     #[cold]
-    unsafe fn pay(&self, source: &Source, object: Head) {
+    unsafe fn pay(&self, source: &Source, object: HeaderPtr) {
         // Acquires from the stores in `announce` and `assign_to`.
         let claim = self.claim.load(Acquire);
         if claim & READING != 0 && claim != reading(source) {
@@ -168,15 +168,15 @@ fn reading(source: &Source) -> usize {
 }
 
 #[inline(always)]
-fn unmarked(object: *mut ()) -> Head {
+fn unmarked(object: *mut ()) -> HeaderPtr {
     // SAFETY: a place that is not empty holds a head, perhaps marked.
-    unsafe { Head::from_ptr(object.map_addr(|address| address & !PAID)) }
+    unsafe { HeaderPtr::from_ptr(object.map_addr(|address| address & !PAID)) }
 }
 
 impl Bucket {
     /// Whether `owner` has `object` announced here.
     #[inline(always)]
-    pub(crate) fn has(&self, object: Head, owner: usize) -> bool {
+    pub(crate) fn has(&self, object: HeaderPtr, owner: usize) -> bool {
         // Relaxed: only this thread can have stored what would match.
         self.0.iter().any(|place| {
             place.object.load(Relaxed).addr() & !PAID == object.as_ptr().addr()
@@ -243,14 +243,18 @@ impl Hold {
 
     /// Reads a slot, and returns its object with a count added.
     #[inline]
-    pub(crate) fn load(&self, source: &Source) -> Option<Head> {
+    pub(crate) fn load(&self, source: &Source) -> Option<HeaderPtr> {
         self.0.load(source)
     }
 
     /// Shows `look` the slot's object, unless a reader has it or a writer is replacing it.
     /// Returns the object if a writer paid for the look: the caller then has that count.
     #[cfg(feature = "collect")]
-    pub(crate) fn examine(&self, source: &Source, look: impl FnOnce(Head)) -> Option<Head> {
+    pub(crate) fn examine(
+        &self,
+        source: &Source,
+        look: impl FnOnce(HeaderPtr),
+    ) -> Option<HeaderPtr> {
         let own = &self.0.brief;
         let object = own.announce(source, peek(source)?)?;
         let mut in_use = false;
@@ -271,7 +275,7 @@ impl Drop for Hold {
 
 impl Reader {
     #[inline(always)]
-    fn bucket(&self, object: Head) -> Option<&Bucket> {
+    fn bucket(&self, object: HeaderPtr) -> Option<&Bucket> {
         // Neighbouring objects get neighbouring buckets, which the processor fetches ahead.
         // Folding in the higher bits spreads objects that are far apart.
         let key = object.as_ptr().addr().wrapping_add(self.salt) / SMALLEST_BLOCK;
@@ -281,7 +285,7 @@ impl Reader {
 
     #[cfg_attr(debug_assertions, inline)]
     #[cfg_attr(not(debug_assertions), inline(always))]
-    fn load(&self, source: &Source) -> Option<Head> {
+    fn load(&self, source: &Source) -> Option<HeaderPtr> {
         loop {
             if let Some(object) = self.brief.announce(source, peek(source)?) {
                 // SAFETY: the announcement keeps the object until it has been retained, and
@@ -309,7 +313,7 @@ fn readers() -> impl Iterator<Item = &'static Reader> {
 
 /// This thread's bucket for `object`, once [`join`] has given the thread a reader.
 #[inline(always)]
-pub(crate) fn bucket(object: Head) -> Option<&'static Bucket> {
+pub(crate) fn bucket(object: HeaderPtr) -> Option<&'static Bucket> {
     THIS_THREAD.with(Cell::get)?.bucket(object)
 }
 
@@ -331,9 +335,9 @@ pub(crate) fn join() {
 /// Reads a slot, and returns its object with a count added.
 #[cfg_attr(debug_assertions, inline)]
 #[cfg_attr(not(debug_assertions), inline(always))]
-pub(crate) fn load(source: &Source) -> Option<Head> {
+pub(crate) fn load(source: &Source) -> Option<HeaderPtr> {
     #[cold]
-    fn without_a_reader(source: &Source) -> Option<Head> {
+    fn without_a_reader(source: &Source) -> Option<HeaderPtr> {
         join();
         match THIS_THREAD.with(Cell::get) {
             Some(reader) => reader.load(source),
@@ -352,14 +356,14 @@ pub(crate) fn load(source: &Source) -> Option<Head> {
 ///
 /// The caller holds a count of `object`.
 #[inline]
-pub(crate) unsafe fn settle(source: &Source, object: Head) {
+pub(crate) unsafe fn settle(source: &Source, object: HeaderPtr) {
     // SAFETY: the caller's duty.
     for_each_announcement(object, |place| unsafe { place.pay(source, object) });
 }
 
 /// Visits the places where `object` is announced and unpaid.
 #[inline(always)]
-fn for_each_announcement(object: Head, mut visit: impl FnMut(&Place)) {
+fn for_each_announcement(object: HeaderPtr, mut visit: impl FnMut(&Place)) {
     model_seq_cst();
     let mut check = |place: &Place| {
         // Pairs with the swap in `announce`, and acquires from withdrawals.

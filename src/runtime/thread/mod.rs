@@ -1,0 +1,1 @@
+//! Each thread's state.
