@@ -10,3 +10,13 @@ pub(crate) enum Fork {
     /// Afterwards, in the child, where only the forking thread exists.
     Child,
 }
+
+/// Gives each owner of global state its turn. Locks are taken in the order in which they nest:
+/// a layer's before those of the layers below it.
+///
+/// # Safety
+///
+/// Each `Parent` or `Child` call follows one `Prepare` call on the same thread.
+unsafe fn at_fork(moment: Fork) {
+    let _ = moment;
+}

@@ -1,6 +1,8 @@
 //! Atomics, locks, globals and thread-locals: the real ones, or loom's in the models.
 
 mod exit;
+#[cfg(not(autorelease_loom))]
+mod lock;
 #[cfg(any(feature = "collect", feature = "diagnostics"))]
 mod number;
 #[cfg_attr(autorelease_loom, path = "model.rs")]

@@ -15,9 +15,24 @@ impl<T> Mutex<T> {
         self.0.lock().unwrap()
     }
 
-    #[cfg(feature = "collect")]
     pub(crate) fn try_lock(&self) -> Option<loom::sync::MutexGuard<'_, T>> {
         self.0.try_lock().ok()
+    }
+
+    /// # Safety
+    ///
+    /// None: the models do not fork.
+    pub(crate) unsafe fn at_fork(&self, _: crate::runtime::process::Fork) {
+        unreachable!("the models do not fork");
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Backoff(());
+
+impl Backoff {
+    pub(crate) fn wait(&mut self) {
+        yield_now();
     }
 }
 
@@ -42,6 +57,7 @@ pub(super) fn watch_for_exit() {}
 #[cfg(test)]
 pub(crate) fn exit_thread() {
     super::exit::run_hooks();
+    crate::runtime::thread::exit_now();
 }
 
 /// loom treats `SeqCst` loads and stores as acquire and release, but it does model the fence.

@@ -1,6 +1,6 @@
 //! The primitives of an ordinary build.
 
-pub(crate) use parking_lot::Mutex;
+pub(crate) use super::lock::{Backoff, Mutex};
 pub(crate) use std::sync::atomic;
 pub(crate) use std::thread::yield_now;
 

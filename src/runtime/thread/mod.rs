@@ -1,1 +1,124 @@
-//! Each thread's state.
+//! Each thread's state, and its exit routine.
+//!
+//! A thread's state is one boxed [`Local`], made on first use. The system's thread-specific
+//! storage owns the box ([`os`]). A Rust thread-local only caches the pointer, because on some
+//! targets std frees even a `const` thread-local early in the thread's exit.
+//!
+//! This is the one module of the runtime that names the layers above it: each keeps its
+//! per-thread state in a field of `Local`, and has its turn in [`Local::exit`].
+
+#[cfg_attr(autorelease_loom, path = "model.rs")]
+mod os;
+
+use std::cell::Cell;
+use std::ptr::NonNull;
+
+use super::nounwind;
+use super::sync::local;
+
+/// One thread's state.
+pub(crate) struct Local {
+    /// Whether the thread has begun to end.
+    exiting: Cell<bool>,
+}
+
+impl Local {
+    const fn new() -> Self {
+        Self {
+            exiting: Cell::new(false),
+        }
+    }
+
+    /// The exit routine. The steps that run objects' destructors come first, since those may use
+    /// any part of the state. The heap comes last, since every other step may free blocks.
+    fn exit(&self) {
+        self.exiting.set(true);
+    }
+}
+
+struct NeverWritten(Local);
+
+// SAFETY: only `current_or_empty` hands it out, to callers that promise not to write to it.
+unsafe impl Sync for NeverWritten {}
+
+/// Stands in for the state of a thread that has none, so that fast paths need no test for null.
+static EMPTY: NeverWritten = NeverWritten(Local::new());
+
+const NO_STATE: NonNull<Local> = NonNull::from_ref(&EMPTY.0);
+
+local! {
+    /// This thread's state, or `NO_STATE` if it has none or std has reset the thread-local.
+    static CACHED: Cell<NonNull<Local>> = Cell::new(NO_STATE);
+}
+
+/// Lends this thread's state to `work`, making the state first if need be.
+///
+/// `work` must not run users' code: a coroutine could suspend there and resume on another thread.
+/// To span a destructor, call this again afterwards.
+#[inline(always)]
+pub(crate) fn with<R>(work: impl FnOnce(&Local) -> R) -> R {
+    let mut local = CACHED.with(Cell::get);
+    if local == NO_STATE {
+        local = attach();
+    }
+    // SAFETY: only this thread's exit routine frees the state, and the system does not start that
+    // in the middle of a call.
+    work(unsafe { local.as_ref() })
+}
+
+/// This thread's state, or else a shared one that is as [`Local::new`] makes it.
+///
+/// # Safety
+///
+/// The caller writes to a field only after seeing in it something that a new state does not
+/// have, and stops using the result before it returns or runs users' code.
+#[inline(always)]
+pub(crate) unsafe fn current_or_empty<'a>() -> &'a Local {
+    // SAFETY: it is a static, or this thread's state, which outlasts the caller's use.
+    unsafe { CACHED.with(Cell::get).as_ref() }
+}
+
+/// Whether this thread has begun to end.
+pub(crate) fn exiting() -> bool {
+    with(|local| local.exiting.get())
+}
+
+nounwind! {
+    #[cold]
+    #[inline(never)]
+    fn attach() -> NonNull<Local> {
+        let local = os::get().unwrap_or_else(|| {
+            let local = NonNull::from(Box::leak(Box::new(Local::new())));
+            // SAFETY: it is a new box, and the thread has no other.
+            unsafe { os::set(Some(local)) };
+            local
+        });
+        CACHED.with(|cached| cached.set(local));
+        local
+    }
+}
+
+/// Runs the exit routine and frees the state. A later use of the crate gets a new state.
+///
+/// # Safety
+///
+/// `local` is this thread's state, and no call into the crate is under way on this thread.
+unsafe fn detach(local: NonNull<Local>) {
+    // SAFETY: the state is live until it is freed here, when neither pointer leads to it.
+    unsafe {
+        os::set(Some(local));
+        local.as_ref().exit();
+        os::set(None);
+        CACHED.with(|cached| cached.set(NO_STATE));
+        drop(Box::from_raw(local.as_ptr()));
+    }
+}
+
+/// Does what the end of a real thread does.
+#[cfg(all(test, autorelease_loom))]
+pub(crate) fn exit_now() {
+    if let Some(local) = os::get() {
+        // SAFETY: it is this thread's state, and the models call this between uses of the crate.
+        unsafe { detach(local) };
+    }
+}
