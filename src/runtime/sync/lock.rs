@@ -49,7 +49,7 @@ impl<T> Mutex<T> {
             Fork::Prepare => std::mem::forget(self.lock()),
             // SAFETY: `Prepare` locked it and forgot the guard. No thread is parked on it, so
             // unlocking cannot hand it to one that the child lacks.
-            Fork::Parent | Fork::Child => unsafe { self.0.force_unlock() },
+            Fork::Parent | Fork::Child => unsafe { self.0.force_unlock(Default::default()) },
         }
     }
 }
