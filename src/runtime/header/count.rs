@@ -6,19 +6,19 @@ use crate::runtime::sync::atomic::{AtomicU64, Ordering};
 
 /// More than any weak count, and such that the word turns negative exactly when the strong count
 /// passes [`LIMIT`], or for a tracked object when it reaches it.
-const STRONG: u64 = (1 << 32) + 3;
+pub(super) const STRONG: u64 = (1 << 32) + 3;
 /// One strong handle and no weak one.
 const UNIQUE: u64 = 0;
 /// No strong handle, and one weak hold.
-const DEAD: u64 = STRONG.wrapping_neg();
+pub(super) const DEAD: u64 = STRONG.wrapping_neg();
 /// Past this either count aborts. Each has room for 2^30 racing increments more.
 const LIMIT: u32 = i32::MAX as u32;
 /// A tracked object's weak count starts from here, which no other object's can reach.
-const TRACKED: u32 = 3 << 30;
+pub(super) const TRACKED: u32 = 3 << 30;
 /// So it has less room to count its `Weak`s in.
 const TRACKED_WEAK_LIMIT: u32 = 1 << 29;
 /// A dead tracked object that only the registry holds.
-const ABANDONED: u64 = DEAD + TRACKED as u64;
+pub(super) const ABANDONED: u64 = DEAD + TRACKED as u64;
 
 /// `(strong - 1) * STRONG + weak`, where `weak` is the number of weak holds less one.
 ///
@@ -28,7 +28,7 @@ const ABANDONED: u64 = DEAD + TRACKED as u64;
 /// The word is negative only with no strong handle, or too many. So a retain and a release need
 /// only the processor's sign flag, which is quicker than having the old value back.
 #[repr(transparent)]
-pub(crate) struct Counts(AtomicU64);
+pub(crate) struct Counts(pub(super) AtomicU64);
 
 /// Whether the object is untracked, with counts so small that they keep to their halves of the
 /// word, and are far from any limit.
@@ -39,7 +39,7 @@ const fn is_ordinary(word: u64) -> bool {
 
 /// The strong count, and the weak holds less one.
 #[inline(always)]
-const fn unpack(word: u64) -> (u32, u32) {
+pub(super) const fn unpack(word: u64) -> (u32, u32) {
     let sum = word.wrapping_add(STRONG);
     let strong = if is_ordinary(word) {
         sum >> 32
@@ -228,7 +228,7 @@ impl Counts {
     }
 
     #[inline(always)]
-    fn add_if_alive(&self, ordering: Ordering) -> Option<u64> {
+    pub(super) fn add_if_alive(&self, ordering: Ordering) -> Option<u64> {
         let add = |word: u64| {
             if word < u64::from(LIMIT - 1) * STRONG {
                 return Some(word + STRONG);
@@ -237,30 +237,6 @@ impl Counts {
             (word < DEAD).then(|| overflow(LIMIT))
         };
         self.0.try_update(ordering, Ordering::Relaxed, add).ok()
-    }
-}
-
-#[cfg(feature = "collect")]
-impl Counts {
-    /// One strong handle, and the registry's weak hold, which keeps it from ever being unique.
-    #[inline]
-    pub(crate) fn tracked() -> Self {
-        Self(AtomicU64::new(u64::from(TRACKED) + 1))
-    }
-
-    /// Adds a strong handle unless there is none, and returns how many there were.
-    #[inline]
-    pub(crate) fn hold(&self) -> u32 {
-        // Acquires from the decrements in `release`, and releases the watch to `is_tracked`.
-        self.add_if_alive(Ordering::AcqRel)
-            .map_or(0, |word| unpack(word).0)
-    }
-
-    /// Whether the registry's hold is all that is left.
-    #[inline]
-    pub(crate) fn is_abandoned(&self) -> bool {
-        // Acquires from `release_weak` and `release_after_value`.
-        self.0.load(Ordering::Acquire) == ABANDONED
     }
 }
 

@@ -7,6 +7,7 @@
 mod count;
 mod layout;
 mod mark;
+mod tracked;
 
 use std::alloc::Layout;
 use std::ptr::NonNull;
@@ -132,47 +133,6 @@ impl HeaderPtr {
             Some(mark) => mark.admit(|| counts.upgrade()),
             None => counts.upgrade(),
         }
-    }
-
-    /// Tells a collection that is watching the object that it is in use.
-    ///
-    /// # Safety
-    ///
-    /// The block is allocated throughout.
-    #[inline(always)]
-    pub(crate) unsafe fn touch(self) {
-        // SAFETY: the caller's duty.
-        if let Some(mark) = unsafe { self.mark_if_tracked() } {
-            std::hint::cold_path();
-            mark.touch();
-        }
-    }
-
-    /// # Safety
-    ///
-    /// The block stays allocated for as long as the result is used.
-    #[inline(always)]
-    pub(crate) unsafe fn mark_if_tracked<'a>(self) -> Option<&'a Mark> {
-        // SAFETY: the caller's duty, and the check.
-        unsafe { self.counts().is_tracked().then(|| self.mark()) }
-    }
-
-    /// # Safety
-    ///
-    /// The object is tracked, and the block stays allocated for as long as the result is used.
-    #[inline(always)]
-    pub(crate) unsafe fn mark<'a>(self) -> &'a Mark {
-        // SAFETY: a tracked block has a mark there.
-        unsafe { self.mark_ptr().as_ref() }
-    }
-
-    /// # Safety
-    ///
-    /// The block has the shape of a tracked object.
-    #[inline(always)]
-    unsafe fn mark_ptr(self) -> NonNull<Mark> {
-        // SAFETY: that shape has aligned room for a mark before the prefix.
-        unsafe { self.0.cast::<Mark>().sub(1) }
     }
 
     /// # Safety
@@ -315,31 +275,5 @@ impl HeaderPtr {
                 self.leave_to_weaks(SavedLayout::new(filling(class)));
             }
         }
-    }
-}
-
-#[cfg(feature = "collect")]
-impl HeaderPtr {
-    /// Allocates a block with one strong count, which only [`HeaderPtr::free_tracked`] frees.
-    #[inline(always)]
-    pub(crate) fn allocate_tracked(origin: Origin, value: Layout) -> Self {
-        let head = Self::allocate_shape(
-            origin,
-            BlockLayout::of_tracked(value),
-            Counts::tracked(),
-            false,
-        );
-        // SAFETY: the block is new, and has that shape.
-        unsafe { head.mark_ptr().write(Mark::default()) };
-        head
-    }
-
-    /// # Safety
-    ///
-    /// The object is tracked and abandoned, and the caller gives up the registry's hold.
-    #[inline]
-    pub(crate) unsafe fn free_tracked(self) {
-        // SAFETY: with the registry's hold in place, the value's end saved its layout.
-        unsafe { self.free_with_saved_layout(BlockLayout::of_tracked) };
     }
 }
