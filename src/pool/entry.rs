@@ -5,7 +5,6 @@ use std::ptr::{self, NonNull};
 
 use super::buffer::Buffer;
 use crate::object::Object;
-use crate::runtime::hazard::Place;
 use crate::runtime::header::HeaderPtr;
 use crate::runtime::heap::Class;
 use crate::runtime::hooks::{EntryMetadata, Origin, Site};
@@ -57,8 +56,8 @@ impl Releaser {
 const PLAIN: usize = 1;
 /// A `Pooled` may point at the object.
 const LENT: usize = 2;
-/// The words are a [`Place`] and the [`HeaderPtr`] announced there.
-const ANNOUNCED: usize = 4;
+/// The words are a slot read, which [`crate::slot::try_withdraw`] understands.
+const READ: usize = 4;
 /// The rest of the kind is a serial number.
 const VACANT: usize = 8;
 /// More than the tags need, so that the class is already an offset into the heap's table.
@@ -73,7 +72,7 @@ const TAG_BITS: u32 = 5;
 /// - tagged [`VACANT`]: a vacancy. Where `kind` is too narrow for its [`Serial`], the words hold it;
 /// - tagged [`PLAIN`]: one count of an object that needs no drop, so it takes no indirect call.
 ///   With diagnostics on, no object is plain, so these have no note to send;
-/// - else a [`Releaser`] for what is in `words`, perhaps tagged [`ANNOUNCED`].
+/// - else a [`Releaser`] for what is in `words`, perhaps tagged [`READ`].
 #[derive(Clone, Copy)]
 pub(crate) struct Entry {
     words: Words,
@@ -163,12 +162,12 @@ impl Entry {
     ///
     /// # Safety
     ///
-    /// `A` is a `&'static Place` followed by a [`HeaderPtr`], and dropping it does nothing if that
-    /// announcement is unpaid but withdraw it. As for [`Entry::of_object`] too.
+    /// `R` is two words that [`crate::slot::try_withdraw`] accepts. Dropping `read` is sound at the
+    /// time, and on the thread, that the entry is released.
     #[inline(always)]
-    pub(crate) unsafe fn of_announcement<A>(announcement: A) -> Self {
+    pub(crate) unsafe fn of_read<R>(read: R) -> Self {
         // SAFETY: two words fit, and the caller's duty.
-        unsafe { Self::inline(announcement) }.tagged(ANNOUNCED)
+        unsafe { Self::inline(read) }.tagged(READ)
     }
 
     /// An entry that boxes `value`, and the value's address until the entry is released.
@@ -264,27 +263,21 @@ impl Entry {
         })
     }
 
-    /// Sends the release if that takes no call, and returns whether it did. It calls
-    /// `withdrawing` first if the entry is an announcement.
+    /// Sends the release if that takes no call, and returns whether it did.
     ///
     /// # Safety
     ///
     /// Nothing borrows through the entry. If this returns true, the entry is not used again.
     #[inline(always)]
-    pub(super) unsafe fn try_release(&self, withdrawing: impl FnOnce()) -> bool {
+    pub(super) unsafe fn try_release(&self) -> bool {
         // SAFETY: the tag says what the words are. A plain entry has one count to give up.
         unsafe {
             if let Some((head, class)) = self.plain() {
                 return head.try_release_no_drop(class);
             }
             std::hint::cold_path();
-            self.kind.addr() & ANNOUNCED != 0 && {
-                withdrawing();
-                let place = &*self.words.0.assume_init().cast::<Place>();
-                place
-                    .withdraw_unless_paid(HeaderPtr::from_ptr(self.words.1.assume_init()))
-                    .is_ok()
-            }
+            self.kind.addr() & READ != 0
+                && crate::slot::try_withdraw(self.words.0.assume_init(), self.words.1.assume_init())
         }
     }
 
@@ -297,7 +290,7 @@ impl Entry {
     /// Nothing borrows through it or `rest`. The caller is inside `stack::with_room`.
     #[inline(always)]
     pub(super) unsafe fn release(self, rest: &Entries, pool: impl FnOnce() -> Site) {
-        let releaser = self.kind.map_addr(|kind| kind & !(LENT | ANNOUNCED));
+        let releaser = self.kind.map_addr(|kind| kind & !(LENT | READ));
         // A processor predicts an indirect call from the branches before it. These two let it
         // follow a pattern of types whose destructors would leave it no other clue.
         for bit in [1, 2] {

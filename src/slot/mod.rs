@@ -1,5 +1,6 @@
 //! Slots: strong fields that threads read and replace at once.
 
+mod cache;
 mod optional;
 mod read;
 mod required;
@@ -10,6 +11,9 @@ use std::fmt;
 pub use optional::OptionSlot;
 pub use read::PoolFor;
 pub use required::Slot;
+
+pub(crate) use cache::ReadCache;
+pub(crate) use read::try_withdraw;
 
 /// The error of `compare_and_swap`: the slot did not hold the expected object.
 #[derive(thiserror::Error)]

@@ -115,6 +115,19 @@ impl<T: ?Sized> Drop for Announcement<T> {
     }
 }
 
+/// Ends a read if that takes no call, and returns whether it did. If not, drop the read as usual.
+///
+/// # Safety
+///
+/// The words are those of a read that was given to `Entry::of_read`, and nothing borrows through
+/// it. If this returns true, the read is not used or dropped again.
+#[inline(always)]
+pub(crate) unsafe fn try_withdraw(first: *mut (), second: *mut ()) -> bool {
+    // SAFETY: such a read is an `Announcement`, whose fields these are.
+    let (place, object) = unsafe { (&*first.cast::<Place>(), HeaderPtr::from_ptr(second)) };
+    place.withdraw_unless_paid(object).is_ok()
+}
+
 impl Destination<'_> {
     /// Returns the slot's value, which lives until the frame drains.
     ///
@@ -153,14 +166,11 @@ impl Destination<'_> {
         if self.detached.is_some() {
             return None;
         }
-        if self.frame.last_read().get() == Some(seen) {
-            return Some(seen);
-        }
         let bucket = hazard::bucket(seen)?;
         if bucket.has(seen, self.owner()) {
             return Some(seen);
         }
-        if !self.frame.has_room() || self.frame.counts_reads() {
+        if !self.frame.has_room() || self.frame.reads().must_count() {
             return None;
         }
         // SAFETY: the caller's duty. The frame has room, and an announcement starts with its
@@ -169,9 +179,8 @@ impl Destination<'_> {
             let announcement = Announcement::<T>::new(source, bucket, seen)?;
             let object = announcement.object;
             announcement.place.assign_to(self.owner());
-            self.frame.last_read().set(Some(object));
             self.frame.push(
-                Entry::of_announcement(announcement)
+                Entry::of_read(announcement)
                     .lent()
                     .noted(EntryMetadata::deferred::<T>(|| None)),
             );
@@ -189,7 +198,7 @@ impl Destination<'_> {
             hazard::join();
         }
         let seen = hazard::peek(source)?;
-        if self.frame.has_counted(seen) {
+        if self.frame.reads().contains(seen) {
             return Some(seen);
         }
         // This may run the logger, so it comes before anything is announced.
@@ -202,17 +211,19 @@ impl Destination<'_> {
             }
             if !hazard::bucket(seen).is_some_and(|bucket| bucket.is_full_of(self.owner())) {
                 // A place is or may come free, and the quick path would add the object again.
-                self.frame.count_reads();
+                self.frame.mark_untidy();
+                self.frame.reads().count_from_now_on();
             }
         }
         let object = match self.detached.and_then(DetachedPool::hold) {
             Some(hold) => hold.load(source),
             None => hazard::load(source),
         }?;
+        self.frame.mark_untidy();
         // SAFETY: `load` added a count, and room was made above. If the frame has a count
         // already, that one outlasts this.
         unsafe {
-            if self.frame.note_counted(object) {
+            if self.frame.reads().insert(object) {
                 let stored = Stored::<T>::from_slot(object);
                 self.frame.push(
                     Entry::of_value(stored)

@@ -37,7 +37,7 @@ impl Frame {
         unsafe {
             self.entries.pop_while(
                 #[inline(always)]
-                |entry| entry.try_release(|| self.last_read.set(None)),
+                |entry| entry.try_release(),
             )
         }
     }
@@ -62,7 +62,6 @@ impl Frame {
     /// As for [`Frame::drain`].
     #[inline(always)]
     pub(crate) unsafe fn drain_reporting(&self, mut report: impl FnMut(Panic)) {
-        self.last_read.set(None);
         let release_all = || {
             // SAFETY: each entry has left the frame, and nothing borrows through any.
             unsafe {

@@ -1,28 +1,23 @@
 //! A frame: one pool's deferred releases, and the buffer that holds them.
 
 mod drain;
-mod reads;
 mod vacancies;
 
-use std::cell::{Cell, RefCell};
+use std::cell::Cell;
 use std::mem;
-
-use rustc_hash::{FxBuildHasher, FxHashSet};
 
 pub(super) use vacancies::Ticket;
 
 use super::buffer::Position;
 use super::entry::{Entries, Entry, Serial};
 use super::warnings;
-use crate::runtime::header::HeaderPtr;
 use crate::runtime::heap;
 use crate::runtime::hooks::{HighWater, Site};
+use crate::slot::ReadCache;
 
 /// The most buffer that an empty frame holds on to, and that a thread's spare frames share.
 pub(super) const KEPT_BYTES: usize = 4 << 20;
 const FIRST_CAPACITY: usize = 16;
-/// How many slot reads a reserved frame takes beside its objects.
-const RESERVED_READS: usize = 64;
 
 /// # Invariants
 ///
@@ -40,16 +35,9 @@ pub(crate) struct Frame {
     warned: Cell<bool>,
     /// Whether it must be tidied before it is opened again.
     untidy: Cell<bool>,
-    /// The objects that were read from slots by counting, so that none is added twice.
-    counted: RefCell<FxHashSet<usize>>,
-    /// The object of the newest announcement, until the frame starts to drain.
-    last_read: Cell<Option<HeaderPtr>>,
-    /// Whether new reads must count even where they could announce.
-    counts_reads: Cell<bool>,
+    reads: ReadCache,
     /// How many entries it promises to take without allocating.
     reserved: usize,
-    /// How much of that room objects may not take.
-    kept_for_reads: Cell<usize>,
     high_water: HighWater,
 }
 
@@ -64,11 +52,8 @@ impl Frame {
             opened_at: Cell::new(opened_at),
             warned: Cell::new(false),
             untidy: Cell::new(true),
-            counted: RefCell::new(FxHashSet::with_hasher(FxBuildHasher)),
-            last_read: Cell::new(None),
-            counts_reads: Cell::new(false),
+            reads: ReadCache::new(),
             reserved: 0,
-            kept_for_reads: Cell::new(0),
             high_water: HighWater::new(),
         }
     }
@@ -81,14 +66,13 @@ impl Frame {
         frame
     }
 
-    /// A frame that takes `objects` entries and [`RESERVED_READS`] more without allocating,
+    /// A frame that takes `objects` entries and [`ReadCache::RESERVED_READS`] more without allocating,
     /// warning or faulting in a page of its buffer.
     pub(super) fn with_reserve(opened_at: Site, objects: usize) -> Self {
-        let room = objects.saturating_add(RESERVED_READS);
+        let room = objects.saturating_add(ReadCache::RESERVED_READS);
         let mut frame = Self::new(opened_at);
         frame.reserved = room;
-        frame.kept_for_reads.set(RESERVED_READS);
-        frame.counted.get_mut().reserve(room);
+        frame.reads = ReadCache::with_reserve(room);
         let mut entries = vec![Entry::vacancy(Serial::FIRST); room];
         std::hint::black_box(&mut entries).clear();
         frame.replace_entries(entries);
@@ -98,7 +82,7 @@ impl Frame {
 
     /// An empty frame that makes the same promise as this one.
     pub(super) fn like(&self) -> Self {
-        match self.reserved.checked_sub(RESERVED_READS) {
+        match self.reserved.checked_sub(ReadCache::RESERVED_READS) {
             Some(objects) => Self::with_reserve(self.opened_at.get(), objects),
             None => Self::new(self.opened_at.get()),
         }
@@ -162,7 +146,7 @@ impl Frame {
     /// Whether one more object fits without growing, or taking the room kept for reads.
     #[inline(always)]
     pub(super) fn has_room_for_object(&self) -> bool {
-        self.entries.has_room(self.kept_for_reads.get())
+        self.entries.has_room(self.reads.kept_room())
     }
 
     /// # Safety
@@ -231,6 +215,17 @@ impl Frame {
     }
 
     #[inline(always)]
+    pub(crate) fn reads(&self) -> &ReadCache {
+        &self.reads
+    }
+
+    /// Has the frame tidied, and its read cache cleared, after its next drain.
+    #[inline(always)]
+    pub(crate) fn mark_untidy(&self) {
+        self.untidy.set(true);
+    }
+
+    #[inline(always)]
     pub(super) fn is_untidy(&self) -> bool {
         self.untidy.get()
     }
@@ -251,7 +246,7 @@ impl Frame {
         if !self.untidy.get() {
             return;
         }
-        self.forget_reads();
+        self.reads.clear();
         if self.buffer_bytes() > KEPT_BYTES && self.reserved == 0 {
             let outgrown = self.outgrown.take();
             self.free_buffers();
@@ -268,8 +263,7 @@ impl Frame {
 
     #[inline]
     pub(super) fn buffer_bytes(&self) -> usize {
-        self.entries.capacity() * size_of::<Entry>()
-            + self.counted.borrow().capacity() * size_of::<usize>()
+        self.entries.capacity() * size_of::<Entry>() + self.reads.bytes()
     }
 
     /// The frame must be drained.
@@ -277,6 +271,6 @@ impl Frame {
     pub(super) fn free_buffers(&self) {
         self.replace_entries(Vec::new());
         drop(self.outgrown.take());
-        self.counted.borrow_mut().shrink_to_fit();
+        self.reads.shrink();
     }
 }
