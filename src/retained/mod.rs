@@ -1,6 +1,7 @@
 //! [`Retained`], the crate's counted pointer.
 
 mod convert;
+pub(crate) mod format;
 mod pointers;
 mod slice;
 mod traits;

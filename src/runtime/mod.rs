@@ -6,11 +6,13 @@
 //! | [`thread`] | Each thread's state, and its exit routine |
 //! | [`process`] | What `fork` and unloading a library do to the crate's global state |
 //! | [`hooks`] | What the `diagnostics` feature listens to; nothing when it is off |
+//! | [`bytes`] | Moving the bytes of a value whose type may be unsized |
 //! | [`heap`] | Blocks of bytes |
 //! | [`header`] | An object's layout and its counts |
 //! | [`hazard`] | Hazard pointers, by which slots are read without counting |
 //! | [`stack`] | Room on the call stack for deeply nested drops |
 
+pub(crate) mod bytes;
 pub(crate) mod hazard;
 pub(crate) mod header;
 pub(crate) mod heap;
