@@ -2,8 +2,6 @@
 
 use std::ops::Range;
 
-use crate::runtime::heap;
-
 #[derive(Clone, Copy, Default)]
 struct Vertex {
     /// Where its edges end. They start where the previous vertex's end.
@@ -40,11 +38,11 @@ pub(super) fn narrow(index: usize) -> u32 {
 
 impl Graph {
     pub(super) fn new(len: usize) -> Self {
-        let mut vertices = heap::buffer(len);
+        let mut vertices = Vec::with_capacity(len);
         vertices.resize(len, Vertex::default());
         Self {
             vertices,
-            targets: heap::buffer(2 * len),
+            targets: Vec::with_capacity(2 * len),
             frontier: Vec::new(),
         }
     }

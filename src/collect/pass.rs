@@ -4,9 +4,8 @@ use std::mem;
 
 use super::graph::{Findings, narrow};
 use super::registry::Tracked;
-use super::trace::{Scan, Unlinked};
+use super::{Unlinked, trace::Scan};
 use crate::pool::{self, Panic};
-use crate::runtime::heap;
 
 pub(super) struct Survey {
     pub(super) suspects: Vec<Tracked>,
@@ -39,7 +38,7 @@ pub(super) unsafe fn survey(objects: &[Tracked]) -> Survey {
     }
     let mut graph = scan.finish().graph;
     graph.keep_roots();
-    let (mut suspects, mut work) = (heap::buffer(objects.len()), 0);
+    let (mut suspects, mut work) = (Vec::with_capacity(objects.len()), 0);
     for (index, &object) in objects.iter().enumerate() {
         if graph.is_live(index) {
             work += graph.work(index);
@@ -74,7 +73,7 @@ impl<'a> Trial<'a> {
             // SAFETY: the caller's duty.
             unsafe { suspect.hold() }
         };
-        let mut counts = heap::buffer(narrow(suspects.len()) as usize);
+        let mut counts = Vec::with_capacity(narrow(suspects.len()) as usize);
         counts.extend(suspects.iter().enumerate().map(hold));
         Self {
             suspects,

@@ -2,8 +2,7 @@
 
 use std::alloc::Layout;
 use std::borrow::Cow;
-use std::cell::RefCell;
-use std::mem::{self, ManuallyDrop};
+use std::mem::{self};
 use std::ptr::NonNull;
 
 use super::trace::Trace;
@@ -11,9 +10,8 @@ use crate::retained::Retained;
 use crate::runtime::header::Counts;
 use crate::runtime::header::HeaderPtr;
 use crate::runtime::header::Mark;
-use crate::runtime::heap;
 use crate::runtime::hooks::Origin;
-use crate::runtime::sync::{MODEL, Mutex, global, local, thread_number};
+use crate::runtime::sync::{MODEL, Mutex, global};
 
 const SHARDS: usize = if MODEL { 1 } else { 8 };
 
@@ -104,7 +102,7 @@ pub(super) struct List {
 }
 
 impl List {
-    const fn new() -> Self {
+    pub(super) const fn new() -> Self {
         Self {
             objects: Vec::new(),
             added: 0,
@@ -131,7 +129,7 @@ impl List {
         self.sweep();
         let capacity = (2 * self.objects.len()).max(64);
         if capacity > self.objects.capacity() {
-            let outgrown = mem::replace(&mut self.objects, heap::buffer(capacity));
+            let outgrown = mem::replace(&mut self.objects, Vec::with_capacity(capacity));
             self.objects.extend(outgrown);
         }
     }
@@ -174,13 +172,28 @@ global! {
     static ORPHANS: Mutex<List> = Mutex::new(List::new());
 }
 
-local! {
-    static LOCAL: RefCell<ManuallyDrop<List>> = RefCell::new(ManuallyDrop::new(List::new()));
+/// # Safety
+///
+/// Each `Parent` or `Child` call follows one `Prepare` call on the same thread.
+pub(crate) unsafe fn at_fork(moment: crate::runtime::process::Fork) {
+    for list in SHARED
+        .iter()
+        .map(|shard| &shard.0)
+        .chain([&ORPHANS as &Mutex<List>])
+    {
+        // SAFETY: the caller pairs the calls.
+        unsafe { list.at_fork(moment) };
+    }
+}
+
+fn with_local<R>(work: impl FnOnce(&mut List) -> R) -> R {
+    crate::runtime::thread::with(|local| work(&mut local.collector.list.borrow_mut()))
 }
 
 #[inline]
 fn own_shard() -> &'static Mutex<List> {
-    &SHARED[thread_number() % SHARDS].0
+    let address = crate::runtime::thread::with(|local| std::ptr::from_ref(local).addr());
+    &SHARED[address / 4096 % SHARDS].0
 }
 
 /// Returns how many this thread's shard has been given.
@@ -196,15 +209,12 @@ pub(super) unsafe fn add_shared(object: Tracked, bytes: usize) -> usize {
 /// Returns how many this thread has added since its last collection.
 #[inline]
 pub(super) fn add_local(object: Tracked, bytes: usize) -> usize {
-    // Passed through the closure, the entry would be copied by way of the stack.
-    // SAFETY: the thread-local has no destructor, so it outlasts this call.
-    let local = unsafe { &*LOCAL.with(std::ptr::from_ref) };
-    local.borrow_mut().push(object, bytes)
+    with_local(|list| list.push(object, bytes))
 }
 
 /// Gives up on collecting this thread's local objects, but still frees those that die.
 pub(super) fn orphan_local() {
-    let local = LOCAL.with(|local| mem::take(&mut **local.borrow_mut()));
+    let local = with_local(mem::take);
     let mut orphans = ORPHANS.lock();
     for object in local.objects {
         orphans.push(object, 0);
@@ -222,7 +232,7 @@ impl Taken {
     /// This thread's objects, and with `shared` everyone's. A list is in one `Taken` at a time.
     pub(super) fn new(shared: bool) -> Self {
         let mut taken = Self {
-            local: LOCAL.with(|local| mem::take(&mut **local.borrow_mut())),
+            local: with_local(mem::take),
             shared: List::new(),
             orphans: 0,
         };
@@ -260,11 +270,7 @@ impl Taken {
 
 impl Drop for Taken {
     fn drop(&mut self) {
-        LOCAL.with(|local| {
-            local
-                .borrow_mut()
-                .absorb(mem::take(&mut self.local.objects))
-        });
+        with_local(|list| list.absorb(mem::take(&mut self.local.objects)));
         if self.shared.objects.capacity() != 0 {
             own_shard()
                 .lock()

@@ -11,10 +11,10 @@ use super::registry::{self, Taken, Tracked};
 use super::report::Cycles;
 use super::trace::Trace;
 use crate::Retained;
-use crate::pool::{self, after_drain};
+use crate::pool;
 use crate::runtime::hooks::Origin;
-use crate::runtime::stack;
-use crate::runtime::sync::{MODEL, Mutex, at_exit_last, global, local};
+use crate::runtime::sync::{MODEL, Mutex, global};
+use crate::runtime::{stack, thread};
 
 /// The fewest new objects that make a collection due. Above it, a collection is due when there
 /// are as many new objects as the last one left objects and items in them, which pays for the next.
@@ -31,18 +31,64 @@ global! {
     static SHARED_TURN: Mutex<()> = Mutex::new(());
 }
 
-struct Schedule {
+static SHARED_DUE: std::sync::atomic::AtomicBool = std::sync::atomic::AtomicBool::new(false);
+
+/// The collector's part of a thread's state.
+pub(crate) struct ThreadState {
+    pub(super) list: std::cell::RefCell<registry::List>,
     threshold: Cell<usize>,
     collecting: Cell<bool>,
-    hooked: Cell<bool>,
+    due: Cell<bool>,
 }
 
-local! {
-    static SCHEDULE: Schedule = Schedule {
-        threshold: Cell::new(FLOOR),
-        collecting: Cell::new(false),
-        hooked: Cell::new(false),
-    };
+impl ThreadState {
+    pub(crate) const fn new() -> Self {
+        Self {
+            list: std::cell::RefCell::new(registry::List::new()),
+            threshold: Cell::new(FLOOR),
+            collecting: Cell::new(false),
+            due: Cell::new(false),
+        }
+    }
+
+    /// Collects the thread's local objects for the last time.
+    pub(crate) fn exit(&self) {
+        if self.list.borrow().objects.is_empty() {
+            return;
+        }
+        // Destructors may make new garbage, and might for ever, so the rounds are few.
+        for _ in 0..4 {
+            match std::panic::catch_unwind(|| exclusively(|| collect(false))) {
+                Ok(Collection { freed: 0, .. }) => break,
+                last => last.err().into_iter().for_each(pool::discard),
+            }
+        }
+        registry::orphan_local();
+    }
+}
+
+fn with_state<R>(work: impl FnOnce(&ThreadState) -> R) -> R {
+    thread::with(|local| work(&local.collector))
+}
+
+/// Collects if that is due.
+#[inline(always)]
+pub(crate) fn after_drain() {
+    // SAFETY: the state is only read.
+    let due = unsafe { thread::current_or_empty() }.collector.due.get();
+    if due | SHARED_DUE.load(Relaxed) {
+        collect_due();
+    }
+}
+
+#[cold]
+fn collect_due() {
+    if SHARED_DUE.load(Relaxed) {
+        collect_shared_if_free();
+    }
+    if with_state(|state| state.due.get()) {
+        collect_local();
+    }
 }
 
 impl<T: Trace> Retained<T> {
@@ -64,7 +110,7 @@ impl<T: Trace> Retained<T> {
             && !MODEL
             && SHARED_ADDED.fetch_add(STRIDE, Relaxed) + STRIDE >= SHARED_THRESHOLD.load(Relaxed)
         {
-            after_drain::set_for_any_thread(Some(&(collect_shared_if_free as fn())));
+            SHARED_DUE.store(true, Relaxed);
         }
         object
     }
@@ -76,11 +122,9 @@ impl<T: Trace> Retained<T> {
     pub fn tracked_local(value: T) -> Self {
         let (object, entry) = Tracked::make(Origin::here::<T>(), value);
         let added = registry::add_local(entry, size_of::<T>());
-        SCHEDULE.with(|schedule| {
-            if !schedule.hooked.get() {
-                plan_for_exit();
-            } else if added >= schedule.threshold.get() {
-                after_drain::set_for_this_thread(Some(&(collect_local as fn())));
+        with_state(|schedule| {
+            if added >= schedule.threshold.get() {
+                schedule.due.set(true);
             }
         });
         object
@@ -157,10 +201,10 @@ fn exclusively<R: Default>(work: impl FnOnce() -> R) -> R {
     struct Finish;
     impl Drop for Finish {
         fn drop(&mut self) {
-            SCHEDULE.with(|schedule| schedule.collecting.set(false));
+            with_state(|schedule| schedule.collecting.set(false));
         }
     }
-    if SCHEDULE.with(|schedule| schedule.collecting.replace(true)) {
+    if with_state(|schedule| schedule.collecting.replace(true)) {
         return R::default();
     }
     let _finish = Finish;
@@ -181,35 +225,14 @@ fn collect_local() {
     after_a_drain(|| Some(collect(false)));
 }
 
-#[cold]
-fn plan_for_exit() {
-    fn on_exit() {
-        // A panic must not leave a thread-local's destructor.
-        // Destructors may make new garbage, and might for ever, so the rounds are few.
-        for _ in 0..4 {
-            match std::panic::catch_unwind(|| exclusively(|| collect(false))) {
-                Ok(Collection { freed: 0, .. }) => break,
-                last => pool::resume(last.err()),
-            }
-        }
-        SCHEDULE.with(|schedule| schedule.hooked.set(false));
-        registry::orphan_local();
-    }
-    if at_exit_last(on_exit) {
-        SCHEDULE.with(|schedule| schedule.hooked.set(true));
-    } else {
-        registry::orphan_local();
-    }
-}
-
 /// With `shared`, the caller holds [`SHARED_TURN`].
 fn collect(shared: bool) -> Collection {
     // wasm has no clock.
     let start = (!cfg!(all(target_family = "wasm", target_os = "unknown"))).then(Instant::now);
-    after_drain::set_for_this_thread(None);
+    with_state(|state| state.due.set(false));
     if shared {
         SHARED_ADDED.store(0, Relaxed);
-        after_drain::set_for_any_thread(None);
+        SHARED_DUE.store(false, Relaxed);
     }
     let mut taken = Taken::new(shared);
     // As a rule no other thread waits on local objects' cells, so those are all frozen at once.
@@ -245,7 +268,7 @@ fn collect(shared: bool) -> Collection {
     } else {
         work
     };
-    SCHEDULE.with(|schedule| schedule.threshold.set(local_work.max(FLOOR)));
+    with_state(|schedule| schedule.threshold.set(local_work.max(FLOOR)));
     drop(taken);
 
     if stuck != 0 {

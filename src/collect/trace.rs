@@ -4,16 +4,16 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::mem;
 use std::ops::{DerefMut, Range};
-use std::panic::{self, AssertUnwindSafe, Location};
+use std::panic::{self, AssertUnwindSafe};
 
+use super::Unlinked;
 use super::frozen::{AnyFrozen, Locked};
 use super::graph::{Findings, Graph, narrow};
 use super::registry::Tracked;
 use crate::OptionSlot;
-use crate::pool::{self, Entry, Frame};
+use crate::pool;
 use crate::runtime::hazard::Hold;
 use crate::runtime::header::HeaderPtr;
-use crate::runtime::heap;
 
 /// A value whose strong handles the collector can find. [`trace_fields!`](crate::trace_fields)
 /// implements it for most types.
@@ -34,35 +34,6 @@ pub trait Trace: 'static {
     /// The name that reports show.
     fn type_name(&self) -> &'static str {
         std::any::type_name::<Self>()
-    }
-}
-
-/// Keeps what [`Trace::unlink`] removes until no cell is frozen, and then drops it.
-pub struct Unlinked(Frame);
-
-impl Unlinked {
-    pub(super) fn new() -> Self {
-        Self(Frame::unwatched(Location::caller()))
-    }
-
-    /// Takes `value`, to drop it before the collection returns.
-    #[inline]
-    pub fn push<V: 'static>(&mut self, value: V) {
-        self.0.make_room();
-        // SAFETY: room was just made. The value is `'static`, and is dropped on this thread.
-        unsafe { self.0.push(Entry::of_value(value)) };
-    }
-
-    /// Drops it all, newest first, and returns the first panic.
-    pub(super) fn release(&mut self) -> Option<pool::Panic> {
-        // SAFETY: nothing is lent from this frame.
-        unsafe { self.0.drain() }
-    }
-}
-
-impl Drop for Unlinked {
-    fn drop(&mut self) {
-        pool::resume(self.release());
     }
 }
 
@@ -218,7 +189,7 @@ impl<'a> Scan<'a> {
     }
 
     pub(super) fn prepare_to_freeze_all(&mut self, take_names: bool) {
-        self.0.visited = heap::buffer(self.0.objects.len());
+        self.0.visited = Vec::with_capacity(self.0.objects.len());
         self.0.names = take_names.then(Default::default);
     }
 
@@ -306,11 +277,5 @@ impl Drop for Scan<'_> {
 impl fmt::Debug for Tracer<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Tracer").finish_non_exhaustive()
-    }
-}
-
-impl fmt::Debug for Unlinked {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Unlinked").finish_non_exhaustive()
     }
 }

@@ -19,4 +19,9 @@ pub(crate) enum Fork {
 /// Each `Parent` or `Child` call follows one `Prepare` call on the same thread.
 unsafe fn at_fork(moment: Fork) {
     let _ = moment;
+    // SAFETY: the caller pairs the calls.
+    #[cfg(feature = "collect")]
+    unsafe {
+        crate::collect::at_fork(moment)
+    };
 }

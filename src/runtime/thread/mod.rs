@@ -20,12 +20,16 @@ use super::sync::local;
 pub(crate) struct Local {
     /// Whether the thread has begun to end.
     exiting: Cell<bool>,
+    #[cfg(feature = "collect")]
+    pub(crate) collector: crate::collect::ThreadState,
 }
 
 impl Local {
     const fn new() -> Self {
         Self {
             exiting: Cell::new(false),
+            #[cfg(feature = "collect")]
+            collector: crate::collect::ThreadState::new(),
         }
     }
 
@@ -33,6 +37,8 @@ impl Local {
     /// any part of the state. The heap comes last, since every other step may free blocks.
     fn exit(&self) {
         self.exiting.set(true);
+        #[cfg(feature = "collect")]
+        self.collector.exit();
     }
 }
 
