@@ -1,4 +1,4 @@
-//! The loop wrappers, the reclaimer, and a request handler on tokio.
+//! The loop wrappers, and handing objects to the reclaimer.
 
 use std::future::poll_fn;
 use std::hint::black_box;
@@ -7,12 +7,12 @@ use std::sync::{Arc, mpsc};
 use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
 
-use autorelease::{DetachedPool, PoolFutureExt, PoolIteratorExt, Reclaimer, Retained, with_pool};
-use tokio::task::yield_now;
+use autorelease::{PoolFutureExt, PoolIteratorExt, Reclaimer, Retained, with_pool};
+use peers::timers::{beside, time};
+use peers::work::Record;
+use peers::{Suite, Timer, for_scale, ours, peer, repeat};
 
-use super::clock::stopwatch;
-use super::harness::{Suite, Timer, beside, repeat, time};
-use super::pointers::Record;
+peers::use_mimalloc!();
 
 const OBJECTS: usize = 1_000;
 const MANY: usize = 1_000_000;
@@ -23,13 +23,12 @@ fn wrappers(suite: &mut Suite) {
             (0..times).for_each_pooled(1, |_, item| _ = black_box(item))
         })
     });
-    suite.row(
-        "for_each_pooled, an item",
-        1,
-        None,
-        each,
-        [("with_pool", repeat(|| with_pool(|| _ = black_box(1))))],
-    );
+    suite.row("for_each_pooled, an item", 1, || {
+        [
+            ours(each),
+            peer("with_pool", repeat(|| with_pool(|| _ = black_box(1)))),
+        ]
+    });
     let pending = || poll_fn(|_| black_box(Poll::<()>::Pending));
     let context = || Context::from_waker(Waker::noop());
     let wrapped = Box::new(|times| {
@@ -40,13 +39,9 @@ fn wrappers(suite: &mut Suite) {
         let mut future = pin!(pending());
         time(times, || with_pool(|| future.as_mut().poll(&mut context())))
     });
-    suite.row(
-        "pooled future, a poll",
-        1,
-        None,
-        wrapped,
-        [("with_pool", by_hand)],
-    );
+    suite.row("pooled future, a poll", 1, || {
+        [ours(wrapped), peer("with_pool", by_hand)]
+    });
 }
 
 /// Times only `hand_off`, of what `make` returns. Between blocks the hot thread waits, as an
@@ -59,7 +54,9 @@ fn blocks<T>(
     let block = |_| {
         let marker = Arc::new(());
         let objects = make(Arc::clone(&marker));
-        let elapsed = stopwatch(|| hand_off(objects));
+        let start = Instant::now();
+        hand_off(objects);
+        let elapsed = start.elapsed();
         while Arc::strong_count(&marker) > 1 {
             std::hint::spin_loop();
         }
@@ -115,26 +112,21 @@ fn reclaimer(suite: &mut Suite) {
                 (entries..MANY).for_each(|seed| _ = rest.alloc(seed));
                 rest.clear();
             };
-            let run = times.min(3);
-            blocks(run, fill, |()| {
+            blocks(1, fill, |()| {
                 reclaimer.submit(&mut pool.borrow_mut()).unwrap()
             })
-            .mul_f64(times as f64 / run as f64)
+            .mul_f64(times as f64)
         })
     };
-    suite.row(
-        "submit a million entries",
-        1,
-        None,
-        submit(MANY),
-        [("ten entries", submit(10))],
-    );
+    suite.row("submit a million entries", 1, || {
+        [ours(submit(MANY)), for_scale("ten entries", submit(10))]
+    });
     hand_off(suite, reclaimer, true);
     hand_off(suite, reclaimer, false);
 }
 
 fn hand_off(suite: &mut Suite, reclaimer: &Reclaimer, elsewhere: bool) {
-    let ours = || -> Timer<'_> {
+    let by_pool = || -> Timer<'_> {
         let mut pool = reclaimer.pool(OBJECTS);
         Box::new(move |times| {
             blocks(
@@ -182,85 +174,23 @@ fn hand_off(suite: &mut Suite, reclaimer: &Reclaimer, elsewhere: bool) {
     } else {
         "its own"
     };
-    for (name, peer) in [("basedrop", basedrop), ("a channel", channel)] {
-        let work = format!("hand off {OBJECTS} of {origin} objects, against {name}");
-        suite.row(&work, OBJECTS, Some(2.0), ours(), [(name, peer)]);
-    }
-}
-
-const HEADERS: [&str; 5] = [
-    "host",
-    "accept-language",
-    "x-request-id",
-    "user-agent",
-    "content-type",
-];
-
-/// Makes 25 strings, one in five of them formatted, and a record for each; then waits, and
-/// reads them.
-macro_rules! handler {
-    ($request:ident, $copy:expr, $format:expr, $record:expr) => {{
-        let fields: [_; 25] = std::array::from_fn(|index| {
-            let name = black_box(HEADERS[index % 5]);
-            let text = if index % 5 == 0 {
-                $format(format_args!("{name}-{}", $request))
-            } else {
-                $copy(name)
-            };
-            (text, $record([$request, index as u64, 0]))
-        });
-        yield_now().await;
-        fields
-            .iter()
-            .map(|(text, record)| text.len() as u64 + record[1])
-            .sum::<u64>()
-    }};
-}
-
-async fn with_a_pool(request: u64) -> u64 {
-    let pool = DetachedPool::new();
-    handler!(
-        request,
-        |text| pool.alloc_str(text),
-        |text| pool.alloc_fmt(text),
-        |record| pool.alloc::<Record>(record)
-    )
-}
-
-async fn with_arcs(request: u64) -> u64 {
-    handler!(request, String::from, std::fmt::format, Arc::<Record>::new)
-}
-
-fn requests(suite: &mut Suite) {
-    const TASKS: u64 = 32;
-    fn serve<F: Future<Output = u64> + Send + 'static>(handle: fn(u64) -> F) -> Timer<'static> {
-        let runtime = tokio::runtime::Runtime::new().unwrap();
-        Box::new(move |times| {
-            let connection = move || async move {
-                for request in 0..times {
-                    black_box(handle(request).await);
-                }
-            };
-            time(1, || {
-                let tasks = Vec::from_iter((0..TASKS).map(|_| runtime.spawn(connection())));
-                tasks
-                    .into_iter()
-                    .for_each(|task| runtime.block_on(task).unwrap());
-            })
-        })
-    }
-    let peer = [("Arc, String", serve(with_arcs))];
     suite.row(
-        "a request on tokio",
-        TASKS as usize,
-        Some(2.0),
-        serve(with_a_pool),
-        peer,
+        &format!("hand off {OBJECTS} of {origin} objects"),
+        OBJECTS,
+        || {
+            [
+                ours(by_pool()),
+                peer("basedrop", basedrop),
+                peer("a channel", channel),
+            ]
+        },
     );
 }
 
-pub fn compare(suite: &mut Suite) {
+fn main() {
+    let suite = &mut Suite::from_args();
+    suite.section("Loops");
     wrappers(suite);
+    suite.uncounted_section("The reclaimer");
     reclaimer(suite);
-    requests(suite);
 }

@@ -1,13 +1,17 @@
 //! Making, dropping and collecting cyclic graphs, against dumpster and rust-cc.
 
+mod pauses;
+
 use std::cell::RefCell;
 use std::sync::Mutex;
 
 use autorelease::{Retained, collect, trace_fields};
 use dumpster::sync::Gc;
+use peers::work::random;
+use peers::{Suite, Timer, ours, peer, repeat};
 use rust_cc::Cc;
 
-use super::harness::{Suite, Timer, random, repeat};
+peers::use_mimalloc!();
 
 trait Graph: Clone + 'static {
     fn node() -> Self;
@@ -81,57 +85,46 @@ fn make_drop_and_collect<G: Graph>(shape: &'static str, size: usize) -> Timer<'s
     })
 }
 
-/// The time of one collection of a heap that is all live, or all garbage.
-fn pause<G: Graph>(size: usize, live: bool) -> Timer<'static> {
-    Box::new(move |times| {
-        let kept = Some(build::<G>("tree", size)).filter(|_| live);
-        let pause = collect::now().pause;
-        drop(kept);
-        G::collect();
-        pause * times as u32
-    })
-}
-
-pub fn compare(suite: &mut Suite) {
+fn compare(suite: &mut Suite) {
+    suite.section("Cycles");
     for shape in ["pairs", "tree", "random graph"] {
-        for size in [1_000, 1_000_000] {
-            let [shared, local, dumpster, rust_cc] = [
-                make_drop_and_collect::<Retained<Shared>>,
-                make_drop_and_collect::<Retained<Local>>,
-                make_drop_and_collect::<Gc<Dumpster>>,
-                make_drop_and_collect::<Cc<RustCc>>,
-            ];
-            // dumpster needs seconds and a huge stack for a million, so it gets a tenth of that.
-            let fewer = size.min(100_000);
-            let peer = [("dumpster", dumpster(shape, fewer))];
-            suite.row(
-                &format!("{shape} of {fewer}, tracked"),
-                fewer,
-                Some(5.0),
-                shared(shape, fewer),
-                peer,
-            );
-            let peers = [
-                ("rust-cc", rust_cc(shape, size)),
-                ("tracked", shared(shape, size)),
-            ];
-            suite.row(
-                &format!("{shape} of {size}, tracked_local"),
-                size,
-                Some(1.0),
-                local(shape, size),
-                peers,
-            );
+        for size in [1_000, 100_000] {
+            suite.row(&format!("{shape} of {size}, tracked"), size, || {
+                [
+                    ours(make_drop_and_collect::<Retained<Shared>>(shape, size)),
+                    peer(
+                        "dumpster",
+                        make_drop_and_collect::<Gc<Dumpster>>(shape, size),
+                    ),
+                ]
+            });
+        }
+        // A random graph of a million measures cache misses, for a second a run.
+        let sizes = if shape == "random graph" {
+            &[1_000, 100_000][..]
+        } else {
+            &[1_000, 100_000, 1_000_000]
+        };
+        for &size in sizes {
+            suite.row(&format!("{shape} of {size}, tracked_local"), size, || {
+                [
+                    ours(make_drop_and_collect::<Retained<Local>>(shape, size)),
+                    peer("rust-cc", make_drop_and_collect::<Cc<RustCc>>(shape, size)),
+                ]
+            });
         }
     }
-    for size in [10_000, 100_000, 1_000_000] {
-        let [garbage, live] = [false, true].map(|live| pause::<Retained<Shared>>(size, live));
-        suite.row(
-            &format!("pause for {size} garbage objects"),
-            1,
-            None,
-            garbage,
-            [("all live", live)],
-        );
-    }
+}
+
+fn main() {
+    let run = || {
+        let suite = &mut Suite::from_args();
+        suite.uncounted_section("Untracked objects, with collect on");
+        peers::baseline::objects_and_pools(suite);
+        compare(suite);
+        pauses::measure(suite);
+    };
+    // dumpster and rust-cc recurse along a graph's edges.
+    let deep = std::thread::Builder::new().stack_size(4 << 30);
+    deep.spawn(run).unwrap().join().unwrap();
 }

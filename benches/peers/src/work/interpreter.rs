@@ -1,9 +1,11 @@
 //! A tree-walking evaluator that builds, maps, reverses and sums lists.
 
-use super::harness::{Suite, Timer, repeat};
-use super::pointers::{Family, Local, Ours, Std};
+use crate::pointers::Family;
+use crate::{Timer, repeat};
 
 const LENGTH: i64 = 150;
+/// Times are given for each item of the list.
+pub const UNITS: usize = LENGTH as usize;
 
 /// As in most Lisps, every value but nil is an object, and so is every call's environment.
 type Value<F> = Option<<F as Family>::Ptr<Object<F>>>;
@@ -96,29 +98,10 @@ fn program() -> (Vec<Expression>, Expression) {
     (functions, call(sum, call(reverse, list, Nil), Number(0)))
 }
 
-fn run<F: Family>() -> (&'static str, Timer<'static>) {
+pub fn interpret<F: Family>() -> Timer<'static> {
     let (functions, main) = program();
-    let timer = repeat(move || {
+    repeat(move || {
         let sum = number::<F>(&evaluate::<F>(&functions, &main, &[None, None]));
         assert_eq!(sum, LENGTH * (LENGTH + 3) / 2);
-    });
-    (F::NAME, timer)
-}
-
-pub fn compare(suite: &mut Suite) {
-    let units = LENGTH as usize;
-    suite.row(
-        "list interpreter",
-        units,
-        Some(2.0),
-        run::<Ours>().1,
-        [run::<Std>()],
-    );
-    suite.row(
-        "list interpreter, against Rc",
-        units,
-        Some(1.0),
-        run::<Ours>().1,
-        [run::<Local>()],
-    );
+    })
 }
