@@ -1,70 +1,76 @@
 //! The traits that every handle forwards to its value.
+#![forbid(unsafe_code)]
 
 /// Implements formatting, comparison, hashing and borrowing for a type that derefs to `T`.
+///
+/// With `=> Value`, the type derefs to `Value` instead, and gets no `Display`.
 macro_rules! forward_to_value {
     ([$($generics:tt)*] $handle:ty) => {
-        impl<$($generics)*> std::fmt::Debug for $handle where T: std::fmt::Debug {
-            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-                T::fmt(self, f)
-            }
-        }
+        $crate::forward::forward_to_value!([$($generics)*] $handle => T);
 
         impl<$($generics)*> std::fmt::Display for $handle where T: std::fmt::Display {
             fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
                 T::fmt(self, f)
             }
         }
+    };
+    ([$($generics:tt)*] $handle:ty => $value:ty) => {
+        impl<$($generics)*> std::fmt::Debug for $handle where $value: std::fmt::Debug {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                <$value>::fmt(self, f)
+            }
+        }
 
         impl<$($generics)*> std::fmt::Pointer for $handle {
             fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-                std::fmt::Pointer::fmt(&std::ptr::from_ref::<T>(self), f)
+                std::fmt::Pointer::fmt(&std::ptr::from_ref::<$value>(self), f)
             }
         }
 
-        #[allow(clippy::partialeq_ne_impl, reason = "`T` may have its own")]
-        impl<$($generics)*> PartialEq for $handle where T: PartialEq {
+        #[allow(clippy::partialeq_ne_impl, reason = "the value may have its own")]
+        impl<$($generics)*> PartialEq for $handle where $value: PartialEq {
             #[inline]
             fn eq(&self, other: &Self) -> bool {
-                T::eq(self, other)
+                <$value>::eq(self, other)
             }
-            $crate::forward::forward_to_value!(@compare ne);
+            $crate::forward::forward_to_value!(@compare $value, ne);
         }
 
-        impl<$($generics)*> Eq for $handle where T: Eq {}
+        impl<$($generics)*> Eq for $handle where $value: Eq {}
 
-        #[allow(clippy::non_canonical_partial_ord_impl, reason = "`T` may not be `Ord`")]
-        impl<$($generics)*> PartialOrd for $handle where T: PartialOrd {
+        #[allow(clippy::non_canonical_partial_ord_impl, reason = "the value may not be `Ord`")]
+        impl<$($generics)*> PartialOrd for $handle where $value: PartialOrd {
             #[inline]
             fn partial_cmp(&self, other: &Self) -> Option<std::cmp::Ordering> {
-                T::partial_cmp(self, other)
+                <$value>::partial_cmp(self, other)
             }
-            $crate::forward::forward_to_value!(@compare lt le gt ge);
+            $crate::forward::forward_to_value!(@compare $value, lt le gt ge);
         }
 
-        impl<$($generics)*> Ord for $handle where T: Ord {
+        impl<$($generics)*> Ord for $handle where $value: Ord {
             #[inline]
             fn cmp(&self, other: &Self) -> std::cmp::Ordering {
-                T::cmp(self, other)
+                <$value>::cmp(self, other)
             }
         }
 
-        impl<$($generics)*> std::hash::Hash for $handle where T: std::hash::Hash {
+        impl<$($generics)*> std::hash::Hash for $handle where $value: std::hash::Hash {
             #[inline]
-            fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
-                T::hash(self, state);
+            fn hash<State: std::hash::Hasher>(&self, state: &mut State) {
+                <$value>::hash(self, state);
             }
         }
 
-        impl<$($generics)*> AsRef<T> for $handle {
+        impl<$($generics)*> AsRef<$value> for $handle {
             #[inline]
-            fn as_ref(&self) -> &T {
+            fn as_ref(&self) -> &$value {
                 self
             }
         }
 
-        impl<$($generics)*> std::borrow::Borrow<T> for $handle {
+        impl<$($generics)*> std::borrow::Borrow<$value> for $handle {
             #[inline]
-            fn borrow(&self) -> &T {
+            fn borrow(&self) -> &$value {
                 self
             }
         }
@@ -72,10 +78,10 @@ macro_rules! forward_to_value {
         /// Moving the handle does not move the value.
         impl<$($generics)*> Unpin for $handle {}
     };
-    (@compare $($name:ident)*) => {$(
+    (@compare $value:ty, $($name:ident)*) => {$(
         #[inline]
         fn $name(&self, other: &Self) -> bool {
-            T::$name(self, other)
+            <$value>::$name(self, other)
         }
     )*};
 }

@@ -51,7 +51,7 @@ pub use pool::{
     PoolIteratorExt, Pooled, PooledFuture, set_growth_warning, with_pool,
 };
 pub use reclaimer::{BehindError, DestructorsPanicked, Reclaimer};
-pub use retained::{CopyOnWrite, Retained, Weak};
+pub use retained::{CopyOnWrite, HeaderSlice, Retained, ThinRetained, Weak};
 pub use slot::{Mismatch, OptionSlot, PoolFor, Slot};
 
 #[doc = include_str!("../docs/guide.md")]

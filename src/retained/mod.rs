@@ -1,9 +1,12 @@
 //! [`Retained`], the crate's counted pointer.
 
 mod convert;
+mod fill;
 pub(crate) mod format;
+mod header_slice;
 mod pointers;
 mod slice;
+mod thin;
 mod traits;
 mod uninit;
 mod unique;
@@ -17,6 +20,8 @@ use std::ops::Deref;
 use std::pin::Pin;
 use std::ptr::NonNull;
 
+pub use header_slice::HeaderSlice;
+pub use thin::ThinRetained;
 pub use unique::CopyOnWrite;
 pub use weak::Weak;
 

@@ -10,6 +10,8 @@ mod futures;
 mod past_the_drain;
 #[path = "../compile_fail/twins/slots.rs"]
 mod slots;
+#[path = "../compile_fail/twins/thin.rs"]
+mod thin;
 #[path = "../compile_fail/twins/threads.rs"]
 mod threads;
 #[path = "../compile_fail/twins/wide_handle.rs"]
@@ -22,6 +24,7 @@ fn the_twins_compile_and_run() {
     futures::main();
     past_the_drain::main();
     slots::main();
+    thin::main();
     threads::main();
     wide_handle::main();
 }

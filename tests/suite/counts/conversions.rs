@@ -174,3 +174,12 @@ fn zeroed_objects_are_zero_even_in_reused_memory() {
     let zeroed = unsafe { Retained::<[u64; 4]>::new_zeroed().assume_init() };
     assert_eq!(*zeroed, [0; 4]);
 }
+
+#[test]
+fn formatting_into_an_object_gives_what_format_gives() {
+    for width in [0, 1, 31, 254, 255, 256, 257, 1000] {
+        let text = Retained::<str>::format(format_args!("é{:>width$}{width}", ""));
+        assert_eq!(*text, format!("é{:>width$}{width}", ""));
+    }
+    assert_eq!(&*Retained::<str>::from(format_args!("literal")), "literal");
+}

@@ -8,7 +8,9 @@ use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::rc::Rc;
 use std::sync::{Arc, MutexGuard};
 
-use autorelease::{AutoreleasePool, Autoreleased, NoPoolError, Pooled, Retained, Weak};
+use autorelease::{
+    AutoreleasePool, Autoreleased, NoPoolError, Pooled, Retained, ThinRetained, Weak,
+};
 
 /// Whether a type has a trait. The inherent constant wins wherever its bound holds.
 macro_rules! has {
@@ -60,6 +62,13 @@ fn handles_are_the_size_of_a_reference() {
 }
 
 #[test]
+fn a_thin_handle_is_one_word_with_a_niche() {
+    type Thin = ThinRetained<u128, String>;
+    let sizes = [size_of::<Thin>(), size_of::<Option<Thin>>()];
+    assert_eq!(sizes, [size_of::<usize>(); 2]);
+}
+
+#[test]
 fn a_guard_is_one_word_and_an_autoreleased_handle_five_at_most() {
     assert_eq!(size_of::<Option<AutoreleasePool>>(), size_of::<usize>());
     #[cfg(not(feature = "diagnostics"))]
@@ -67,7 +76,7 @@ fn a_guard_is_one_word_and_an_autoreleased_handle_five_at_most() {
 }
 
 #[test]
-fn retained_and_weak_have_arcs_auto_traits() {
+fn handles_have_arcs_auto_traits() {
     macro_rules! auto_traits {
         ($type:ty) => {
             (send_and_sync!($type), has!($type: Unpin), has!($type: UnwindSafe), has!($type: RefUnwindSafe))
@@ -80,6 +89,13 @@ fn retained_and_weak_have_arcs_auto_traits() {
             assert_eq!(auto_traits!(Weak<$value>), auto_traits!(std::sync::Weak<$value>), "{name}");
         )*};
     }
+    macro_rules! compare_thin {
+        ($($value:ty),*) => {$(
+            let thin = [auto_traits!(ThinRetained<$value, u8>), auto_traits!(ThinRetained<u8, $value>)];
+            assert_eq!(thin, [auto_traits!(Arc<$value>); 2], stringify!($value));
+        )*};
+    }
+    compare_thin!(u8, OnlySend, OnlySync, PhantomPinned, &'static mut u8);
     compare!(
         u8,
         str,
@@ -147,6 +163,7 @@ fn handles_are_covariant() {
     type Handles<'a> = (
         Retained<&'a str>,
         Weak<&'a str>,
+        ThinRetained<&'a str, &'a str>,
         Autoreleased<&'a str>,
         Pooled<'a, &'a str>,
     );
