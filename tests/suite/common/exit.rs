@@ -1,38 +1,117 @@
-//! Work that runs in a thread-local destructor, on either side of the crate's own exit work.
+//! Work that runs while a thread ends, on either side of the crate's own exit routine.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
+use std::thread::{self, ThreadId};
 
 use autorelease::{AutoreleasePool, Retained};
 
-/// When a destructor runs, relative to the crate's exit work.
+/// When a destructor runs, relative to the crate's exit routine.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Turn {
+    /// Before it, unless [`order_is_fixed`] is false.
     Before,
     After,
 }
 
 pub const TURNS: [Turn; 2] = [Turn::Before, Turn::After];
 
-struct Jobs(RefCell<Vec<Box<dyn FnOnce()>>>);
+/// Whether [`Turn::Before`] can be relied on. Key-based thread-locals are destroyed in an order
+/// that depends on which one the whole process used first.
+pub fn order_is_fixed() -> bool {
+    !cfg!(windows) && std::env::var_os("AUTORELEASE_TEST_KEY_TLS").is_none()
+}
+
+/// Runs its jobs when it is dropped.
+#[derive(Default)]
+struct Jobs(Vec<Box<dyn FnOnce()>>);
 
 impl Drop for Jobs {
     fn drop(&mut self) {
-        self.0.take().into_iter().for_each(|job| job());
+        self.0.drain(..).for_each(|job| job());
     }
 }
 
-thread_local!(static JOBS: Jobs = const { Jobs(RefCell::new(Vec::new())) });
+struct Schedule {
+    turn: Turn,
+    jobs: Jobs,
+}
+
+impl Drop for Schedule {
+    fn drop(&mut self) {
+        if self.turn == Turn::After {
+            drop_in_a_later_round(std::mem::take(&mut self.jobs));
+        }
+    }
+}
+
+thread_local! {
+    static SCHEDULE: RefCell<Schedule> = const {
+        RefCell::new(Schedule { turn: Turn::Before, jobs: Jobs(Vec::new()) })
+    };
+    static THREAD_ID: Cell<Option<ThreadId>> = const { Cell::new(None) };
+}
+
+/// A pthread key's destructor runs after those of native thread-locals. This one sets its key once
+/// more, so that it also runs after the other keys' destructors.
+#[cfg(unix)]
+fn drop_in_a_later_round(jobs: Jobs) {
+    struct Waiting {
+        jobs: Jobs,
+        has_waited: bool,
+    }
+
+    fn set(jobs: Jobs, has_waited: bool) {
+        static KEY: std::sync::LazyLock<libc::pthread_key_t> = std::sync::LazyLock::new(|| {
+            let mut key = 0;
+            // SAFETY: `key` can be written, and `destroy` takes what `set` stores.
+            assert_eq!(
+                unsafe { libc::pthread_key_create(&mut key, Some(destroy)) },
+                0
+            );
+            key
+        });
+        let waiting = Box::into_raw(Box::new(Waiting { jobs, has_waited }));
+        // SAFETY: the key exists and is never deleted.
+        assert_eq!(
+            unsafe { libc::pthread_setspecific(*KEY, waiting.cast()) },
+            0
+        );
+    }
+
+    unsafe extern "C" fn destroy(waiting: *mut libc::c_void) {
+        // SAFETY: `set` stored this box, and the system hands each value over once.
+        let waiting = unsafe { Box::from_raw(waiting.cast::<Waiting>()) };
+        if !waiting.has_waited {
+            set(waiting.jobs, true);
+        }
+    }
+
+    set(jobs, false);
+}
+
+/// std destroys a thread-local that is first used in a destructor after the ones already in use.
+#[cfg(not(unix))]
+fn drop_in_a_later_round(jobs: Jobs) {
+    thread_local!(static LATER: Cell<Option<Jobs>> = const { Cell::new(None) });
+    LATER.set(Some(jobs));
+}
+
+/// This thread's id. After [`take_turn`] it works even where `thread::current` no longer does.
+pub fn thread_id() -> ThreadId {
+    THREAD_ID.get().unwrap_or_else(|| thread::current().id())
+}
 
 /// Fixes the turn of [`at_exit`]'s jobs. Call it before the thread first uses the crate.
 pub fn take_turn(turn: Turn) {
-    // std destroys thread-locals in the reverse order of their first use.
+    THREAD_ID.set(Some(thread::current().id()));
+    // std destroys native thread-locals in the reverse order of their first use.
     if turn == Turn::Before {
         AutoreleasePool::new().add(Retained::new(0));
     }
-    JOBS.with(|_| ());
+    SCHEDULE.with_borrow_mut(|schedule| schedule.turn = turn);
 }
 
-/// Runs `job` from a thread-local destructor. A panic there aborts, so assert after the join.
+/// Runs `job` while the thread ends. A panic there aborts, so assert after the join.
 pub fn at_exit(job: impl FnOnce() + 'static) {
-    JOBS.with(|jobs| jobs.0.borrow_mut().push(Box::new(job)));
+    SCHEDULE.with_borrow_mut(|schedule| schedule.jobs.0.push(Box::new(job)));
 }

@@ -1,8 +1,10 @@
 //! A logger that keeps messages, with the thread that sent each.
 
-use std::thread::{self, ThreadId};
+use std::thread::ThreadId;
 
 use parking_lot::Mutex;
+
+use super::exit::thread_id;
 
 struct Keeper(Mutex<Vec<(ThreadId, String)>>);
 
@@ -15,7 +17,7 @@ impl log::Log for Keeper {
 
     fn log(&self, record: &log::Record<'_>) {
         let message = record.args().to_string();
-        self.0.lock().push((thread::current().id(), message));
+        self.0.lock().push((thread_id(), message));
     }
 
     fn flush(&self) {}
@@ -28,7 +30,7 @@ pub fn logged_during(work: impl FnOnce()) -> Vec<String> {
     }
     let start = KEEPER.0.lock().len();
     work();
-    let me = thread::current().id();
+    let me = thread_id();
     let messages = KEEPER.0.lock();
     let mine = messages[start..].iter().filter(|(thread, _)| *thread == me);
     mine.map(|(_, message)| message.clone()).collect()

@@ -62,7 +62,7 @@ pub struct Probe {
 
 impl Drop for Probe {
     fn drop(&mut self) {
-        self.drops.0.lock().push((self.id, thread::current().id()));
+        self.drops.0.lock().push((self.id, exit::thread_id()));
     }
 }
 

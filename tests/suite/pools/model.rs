@@ -4,12 +4,13 @@
 //! same lists, so they reach into drains that are under way. Each program has a thread to itself,
 //! and its last part runs after that thread's exit work.
 
-use std::cell::{Cell, RefCell};
-use std::mem::{self, ManuallyDrop};
+use std::mem;
 use std::panic::{self, AssertUnwindSafe};
-use std::sync::mpsc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{LazyLock, mpsc};
 
 use autorelease::{AutoreleasePool, Autoreleased, Object, Pooled, Retained, Weak};
+use parking_lot::Mutex;
 use proptest::collection::vec;
 use proptest::prelude::*;
 
@@ -23,7 +24,7 @@ proptest! {
         body in vec(op(false, 2), 0..60),
         after_exit in vec(op(false, 1), 0..8),
     ) {
-        let actual = crate::common::on_thread(|| start(&body, &after_exit)).recv().unwrap();
+        let actual = run(|| crate::common::on_thread(|| start(&body, &after_exit)));
         compare(&actual, &Model::predict(&body, &after_exit))?;
     }
 
@@ -32,7 +33,7 @@ proptest! {
         body in vec(op(true, 2), 0..60),
         after_exit in vec(op(true, 1), 0..8),
     ) {
-        let actual = crate::common::on_leaky_thread(|| start(&body, &after_exit)).recv().unwrap();
+        let actual = run(|| crate::common::on_leaky_thread(|| start(&body, &after_exit)));
         compare(&actual, &Model::predict(&body, &after_exit))?;
     }
 }
@@ -478,15 +479,28 @@ struct Real {
     events: Vec<Event>,
 }
 
-thread_local! {
-    // Neither has a destructor, so both last through the thread's exit.
-    static REAL: ManuallyDrop<RefCell<Real>> = ManuallyDrop::default();
-    static MADE: Cell<Id> = const { Cell::new(0) };
-}
+/// The running program's lists. They must last through its thread's exit, as a key-based
+/// thread-local does not, so they are static and programs take turns.
+static REAL: LazyLock<Mutex<OneThreadsLists>> = LazyLock::new(Mutex::default);
+static MADE: AtomicUsize = AtomicUsize::new(0);
+
+#[derive(Default)]
+struct OneThreadsLists(Real);
+
+// SAFETY: `run` lets one thread at a time use the lists, and that thread empties them as it ends.
+unsafe impl Send for OneThreadsLists {}
 
 /// `work` must run no destructor.
 fn with<R>(work: impl FnOnce(&mut Real) -> R) -> R {
-    REAL.with(|real| work(&mut real.borrow_mut()))
+    work(&mut REAL.try_lock().expect("the lists are in use").0)
+}
+
+/// The events of the program that `start_and_join` runs on a new thread.
+fn run(start_and_join: impl FnOnce() -> mpsc::Receiver<Vec<Event>>) -> Vec<Event> {
+    static ONE_PROGRAM: Mutex<()> = Mutex::new(());
+    let _only = ONE_PROGRAM.lock();
+    MADE.store(0, Ordering::Relaxed);
+    start_and_join().recv().unwrap()
 }
 
 /// The events arrive when this thread ends.
@@ -542,7 +556,7 @@ fn apply(op: &Op) -> Option<()> {
 }
 
 fn make(destructor: &Option<Destructor>) -> Strong {
-    let id = MADE.replace(MADE.get() + 1);
+    let id = MADE.fetch_add(1, Ordering::Relaxed);
     match destructor.clone() {
         None => Either::Plain(Retained::new(Plain { id })),
         Some(destructor) => Either::Scripted(Retained::new(Scripted { id, destructor })),
