@@ -17,7 +17,8 @@ pub(crate) enum Fork {
 /// # Safety
 ///
 /// Each `Parent` or `Child` call follows one `Prepare` call on the same thread.
-unsafe fn at_fork(moment: Fork) {
+#[cfg_attr(any(not(unix), autorelease_loom), expect(dead_code))]
+pub(super) unsafe fn at_fork(moment: Fork) {
     let _ = moment;
     // SAFETY: the caller pairs the calls.
     #[cfg(feature = "collect")]
@@ -25,3 +26,11 @@ unsafe fn at_fork(moment: Fork) {
         crate::collect::at_fork(moment)
     };
 }
+
+/// Frees the global state of a library that is being unloaded. Objects that are alive stay valid.
+///
+/// # Safety
+///
+/// No thread has a state, and none will run this copy of the crate again.
+#[allow(dead_code, reason = "only glibc unloads the crate")]
+pub(super) unsafe fn unload() {}

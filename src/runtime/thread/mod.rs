@@ -6,8 +6,17 @@
 //!
 //! This is the one module of the runtime that names the layers above it: each keeps its
 //! per-thread state in a field of `Local`, and has its turn in [`Local::exit`].
+//!
+//! Other thread destructors may use the crate after the exit routine. They get a new state, and
+//! the system runs the routine again for that one.
+//!
+//! ```text
+//!             first use             exit routine
+//! Unattached ----------> Attached --------------> Ended
+//!                           ^                       |
+//!                           +----- a later use -----+
+//! ```
 
-#[cfg_attr(autorelease_loom, path = "model.rs")]
 mod os;
 
 use std::cell::Cell;
@@ -34,12 +43,28 @@ impl Local {
     }
 
     /// The exit routine. The steps that run objects' destructors come first, since those may use
-    /// any part of the state. The heap comes last, since every other step may free blocks.
+    /// any part of the state.
     fn exit(&self) {
         self.exiting.set(true);
         #[cfg(feature = "collect")]
         self.collector.exit();
+        self.release_resources();
     }
+
+    /// The steps of the exit routine that run no destructor. Unloading a library runs only these.
+    /// The heap comes last, since every other step may free blocks.
+    fn release_resources(&self) {}
+}
+
+/// What the system's thread-specific storage says of this thread.
+#[derive(Clone, Copy, PartialEq)]
+enum Phase {
+    /// It has not used the crate.
+    Unattached,
+    /// This box is its state.
+    Attached(NonNull<Local>),
+    /// Its exit routine has run, and it has no state.
+    Ended,
 }
 
 struct NeverWritten(Local);
@@ -89,42 +114,57 @@ pub(crate) fn exiting() -> bool {
     with(|local| local.exiting.get())
 }
 
+/// Whether a panic that left the crate now could reach a thread-local's destructor, where it would
+/// abort the process. It knows of more cases than [`exiting`], and is far slower.
+#[cold]
+pub(crate) fn in_thread_destructor() -> bool {
+    exiting() || os::in_std_destructor()
+}
+
 nounwind! {
+    /// Fills `CACHED`, making the state if the thread has none.
     #[cold]
     #[inline(never)]
     fn attach() -> NonNull<Local> {
-        let local = os::get().unwrap_or_else(|| {
-            let local = NonNull::from(Box::leak(Box::new(Local::new())));
-            // SAFETY: it is a new box, and the thread has no other.
-            unsafe { os::set(Some(local)) };
-            local
-        });
+        let local = match os::phase() {
+            Phase::Attached(local) => local,
+            before => {
+                let local = Box::new(Local::new());
+                local.exiting.set(before == Phase::Ended);
+                let local = NonNull::from(Box::leak(local));
+                // SAFETY: it is a new box, and the thread has no other.
+                unsafe { os::adopt(local) };
+                local
+            }
+        };
         CACHED.with(|cached| cached.set(local));
         local
     }
 }
 
-/// Runs the exit routine and frees the state. A later use of the crate gets a new state.
+/// Runs `last_work` on this thread's state, if it has one, and frees the state. Either way the
+/// thread's phase is then `Ended`.
 ///
 /// # Safety
 ///
-/// `local` is this thread's state, and no call into the crate is under way on this thread.
-unsafe fn detach(local: NonNull<Local>) {
-    // SAFETY: the state is live until it is freed here, when neither pointer leads to it.
-    unsafe {
-        os::set(Some(local));
-        local.as_ref().exit();
-        os::set(None);
+/// No call into the crate is under way on this thread.
+unsafe fn detach(last_work: fn(&Local)) {
+    if let Phase::Attached(local) = os::phase() {
+        CACHED.with(|cached| cached.set(local));
+        // SAFETY: the state of an attached thread is a live box.
+        last_work(unsafe { local.as_ref() });
         CACHED.with(|cached| cached.set(NO_STATE));
-        drop(Box::from_raw(local.as_ptr()));
+        os::end();
+        // SAFETY: neither pointer leads to the box now, and no call has it on loan.
+        drop(unsafe { Box::from_raw(local.as_ptr()) });
+    } else {
+        os::end();
     }
 }
 
 /// Does what the end of a real thread does.
 #[cfg(all(test, autorelease_loom))]
 pub(crate) fn exit_now() {
-    if let Some(local) = os::get() {
-        // SAFETY: it is this thread's state, and the models call this between uses of the crate.
-        unsafe { detach(local) };
-    }
+    // SAFETY: the models call this between uses of the crate.
+    unsafe { detach(Local::exit) };
 }
