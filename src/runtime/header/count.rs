@@ -1,32 +1,55 @@
-//! The word that holds an object's two counts.
+//! The count word: an object's strong and weak counts in one atomic integer.
+//!
+//! The word is `(strong - 1) * STRONG + weak`, wrapping, where `weak` is the number of weak
+//! references less one. While the value lives, that is the number of `Weak`s. [`STRONG`] is just
+//! over 2^32, so with counts of any usual size the word reads as two halves:
+//!
+//! ```text
+//!  63                          32 31                            0
+//! +------------------------------+-------------------------------+
+//! |          strong - 1          |    weak + 3 * (strong - 1)    |
+//! +------------------------------+-------------------------------+
+//! ```
+//!
+//! | Word | Meaning |
+//! | --- | --- |
+//! | `0` | Unique |
+//! | below 2^63 | Alive, with up to 2^31 - 1 strong references |
+//! | 2^63 to 2^63 + 2^62 | Too many strong references: the threads that added them are aborting |
+//! | [`DEAD`] and above | No strong reference |
+//!
+//! So one load tells whether an object is unique. And the word turns negative exactly when a retain
+//! passes the limit or a release is the last, so both need only the processor's sign flag, which is
+//! quicker than having the old value back.
+//!
+//! | `weak` | Meaning |
+//! | --- | --- |
+//! | below 2^31 | An untracked object |
+//! | 2^31 to [`TRACKED`] | Too many `Weak`s: the threads that added them are aborting |
+//! | [`TRACKED`] and above | An object that the cycle collector tracks |
 
 use std::io::Write;
 
+use crate::runtime::nounwind;
 use crate::runtime::sync::atomic::{AtomicU64, Ordering};
 
-/// More than any weak count, and such that the word turns negative exactly when the strong count
-/// passes [`LIMIT`], or for a tracked object when it reaches it.
+/// What one strong reference adds. It is more than any weak count. The 3 makes the word turn
+/// negative exactly when the strong count passes [`LIMIT`], or for a tracked object reaches it.
 pub(super) const STRONG: u64 = (1 << 32) + 3;
-/// One strong handle and no weak one.
+/// One strong reference, and no `Weak`.
 const UNIQUE: u64 = 0;
-/// No strong handle, and one weak hold.
+/// No strong reference, and one weak one.
 pub(super) const DEAD: u64 = STRONG.wrapping_neg();
-/// Past this either count aborts. Each has room for 2^30 racing increments more.
+/// Past this either count aborts. Each has room for about 2^30 racing increments more.
 const LIMIT: u32 = i32::MAX as u32;
 /// A tracked object's weak count starts from here, which no other object's can reach.
 pub(super) const TRACKED: u32 = 3 << 30;
-/// So it has less room to count its `Weak`s in.
+/// The most `Weak`s that a tracked object may have.
 const TRACKED_WEAK_LIMIT: u32 = 1 << 29;
-/// A dead tracked object that only the registry holds.
+/// A dead tracked object whose only weak reference is the collector's.
 pub(super) const ABANDONED: u64 = DEAD + TRACKED as u64;
 
-/// `(strong - 1) * STRONG + weak`, where `weak` is the number of weak holds less one.
-///
-/// The strong handles together have one weak hold, which keeps the memory while the value is
-/// dropped. So while the object lives, `weak` is the number of `Weak`s.
-///
-/// The word is negative only with no strong handle, or too many. So a retain and a release need
-/// only the processor's sign flag, which is quicker than having the old value back.
+/// An object's count word. The module's documentation draws it.
 #[repr(transparent)]
 pub(crate) struct Counts(pub(super) AtomicU64);
 
@@ -37,7 +60,7 @@ const fn is_ordinary(word: u64) -> bool {
     word.wrapping_add(STRONG) & (0xfc << 56 | 3 << 30) == 0
 }
 
-/// The strong count, and the weak holds less one.
+/// The strong count, and the number of weak references less one.
 #[inline(always)]
 pub(super) const fn unpack(word: u64) -> (u32, u32) {
     let sum = word.wrapping_add(STRONG);
@@ -55,7 +78,7 @@ const fn is_tracked(word: u64) -> bool {
     cfg!(feature = "collect") && !is_ordinary(word) && unpack(word).1 >= TRACKED
 }
 
-/// The number of `Weak`s of a live object, without the registry's hold on a tracked one.
+/// The number of `Weak`s of a live object, without the collector's reference to a tracked one.
 #[inline(always)]
 const fn weak_handles(word: u64) -> u32 {
     if is_tracked(word) {
@@ -65,52 +88,56 @@ const fn weak_handles(word: u64) -> u32 {
     }
 }
 
-#[cold]
-extern "C" fn overflow(limit: u32) -> ! {
-    // Unwinding would let the caller catch it and go on counting until the count wraps, so even
-    // a failure to print is ignored.
-    let _ = writeln!(
-        std::io::stderr(),
-        "autorelease: a reference count went past {limit}; aborting"
-    );
-    std::process::abort()
+nounwind! {
+    #[cold]
+    fn overflow(limit: u32) -> ! {
+        // Unwinding would let the caller catch it and go on counting until the count wraps, so even
+        // a failure to print is ignored.
+        let _ = writeln!(
+            std::io::stderr(),
+            "autorelease: a reference count went past {limit}; aborting"
+        );
+        std::process::abort()
+    }
 }
 
-/// Aborts if the word had no room for another `Weak`.
-#[cold]
-#[inline(never)]
-extern "C" fn check_weak_limit(word: u64) {
-    let limit = if is_tracked(word) {
-        TRACKED_WEAK_LIMIT
-    } else {
-        LIMIT
-    };
-    if weak_handles(word) >= limit {
-        overflow(limit);
+nounwind! {
+    /// Aborts if the word had no room for another `Weak`.
+    #[cold]
+    #[inline(never)]
+    fn check_weak_limit(word: u64) {
+        let limit = if is_tracked(word) {
+            TRACKED_WEAK_LIMIT
+        } else {
+            LIMIT
+        };
+        if weak_handles(word) >= limit {
+            overflow(limit);
+        }
     }
 }
 
 impl Counts {
-    /// One strong handle.
+    /// One strong reference, and no `Weak`. It is the all-zero word.
     #[inline(always)]
     pub(crate) fn unique() -> Self {
         Self(AtomicU64::new(UNIQUE))
     }
 
-    /// One weak hold, and no value yet.
+    /// One weak reference, and no value yet.
     #[inline]
     pub(crate) fn unborn() -> Self {
         Self(AtomicU64::new(DEAD))
     }
 
-    /// Turns the caller's weak hold on an unborn object into its first strong handle.
+    /// Adds an unborn object's first strong reference. The caller's weak one becomes the implicit one.
     #[inline]
     pub(crate) fn bring_to_life(&self) {
         // Releases the value to the exchange in `upgrade`.
         self.0.fetch_add(STRONG, Ordering::Release);
     }
 
-    /// The strong count, and the number of `Weak`s if that is not zero.
+    /// The strong count and the number of `Weak`s. Both are zero if the value is dead.
     #[inline]
     pub(crate) fn get(&self) -> (usize, usize) {
         let word = self.0.load(Ordering::Relaxed);
@@ -120,12 +147,20 @@ impl Counts {
         }
     }
 
-    /// Whether the caller's strong handle is the only handle of either kind.
+    /// Whether the caller's strong reference is the only reference of either kind.
     #[inline(always)]
     pub(crate) fn is_unique(&self) -> bool {
         // Acquires from `release` and `release_weak`. Both counts come from one load, so a
         // handle that changes kind cannot slip between them.
         self.0.load(Ordering::Acquire) == UNIQUE
+    }
+
+    /// Whether the object was unique when the caller released its last strong reference. Such a
+    /// release leaves the word as it is.
+    #[inline(always)]
+    pub(super) fn died_unique(&self) -> bool {
+        // Relaxed: that release has acquired every other thread's uses.
+        self.0.load(Ordering::Relaxed) == UNIQUE
     }
 
     #[inline(always)]
@@ -139,12 +174,12 @@ impl Counts {
 
     #[inline(always)]
     pub(crate) fn is_tracked(&self) -> bool {
-        // Acquires from the exchange in `hold`, so a retain that comes after it sees the watch.
+        // Acquires from the collector's retain, so a retain that comes after it sees the mark.
         cfg!(feature = "collect") && is_tracked(self.0.load(Ordering::Acquire))
     }
 
-    /// Gives up a strong handle, and returns whether it was the last. If so, the caller has the
-    /// value and the strong handles' weak hold. If not, the object may be gone.
+    /// Gives up a strong reference, and returns whether it was the last. If so, the caller owns the
+    /// value and the implicit weak reference. If not, the object may be gone.
     #[cfg_attr(debug_assertions, inline)]
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn release(&self) -> bool {
@@ -160,19 +195,21 @@ impl Counts {
         true
     }
 
-    /// Only a race or a `Weak` leads here. Kept apart, it leaves a value's drop glue small enough
-    /// to inline.
-    #[cold]
-    #[inline(never)]
-    extern "C" fn confirm_last(&self) {
-        // Acquires from the other handles' decrements. A load, as TSan does not see fences. The
-        // sign may also mean that other threads have overflowed the count, and are aborting.
-        if self.0.load(Ordering::Acquire) < DEAD {
-            overflow(LIMIT);
+    nounwind! {
+        /// Finishes a release that made the word negative, which takes a race or a `Weak`. Kept
+        /// apart, it leaves a value's drop glue small enough to inline.
+        #[cold]
+        #[inline(never)]
+        fn confirm_last(&self) {
+            // Acquires from the other handles' decrements. A load, as TSan does not see fences. The
+            // sign may also mean that other threads have overflowed the count, and are aborting.
+            if self.0.load(Ordering::Acquire) < DEAD {
+                overflow(LIMIT);
+            }
         }
     }
 
-    /// Like [`Counts::release`], but it gives up the handle only if it is the last.
+    /// Like [`Counts::release`], but it gives up the reference only if it is the last.
     #[inline]
     pub(crate) fn release_if_last(&self) -> bool {
         let last = |word: u64| (word < STRONG).then(|| word.wrapping_sub(STRONG));
@@ -184,10 +221,10 @@ impl Counts {
                 .is_ok()
     }
 
-    /// Gives up the strong handles' weak hold once the value is gone, and returns whether the
-    /// caller is left with the memory. With no `Weak`, nobody else can write the word.
+    /// Gives up the implicit weak reference once the value is gone, and returns whether the caller
+    /// must free the block. With no `Weak`, nobody else can write the word.
     #[inline(always)]
-    pub(crate) fn release_after_value(&self) -> bool {
+    pub(crate) fn release_implicit_weak(&self) -> bool {
         // Acquires from `release_weak`.
         match self.0.load(Ordering::Acquire) {
             DEAD => true,
@@ -202,17 +239,17 @@ impl Counts {
 
     #[inline]
     pub(crate) fn retain_weak(&self) {
-        // Relaxed: as in `retain`.
+        // Relaxed: the caller's own handle already orders it after the object's creation.
         let old = self.0.fetch_add(1, Ordering::Relaxed);
         if !is_ordinary(old) {
             check_weak_limit(old);
         }
     }
 
-    /// Gives up a weak hold, and returns whether the caller is left with the memory.
+    /// Gives up a weak reference, and returns whether the caller must free the block.
     #[inline]
     pub(crate) fn release_weak(&self) -> bool {
-        // Releases this hold's uses to the load below, `is_unique` and `release_after_value`.
+        // Releases this handle's uses to the load below, `is_unique` and `release_implicit_weak`.
         if self.0.fetch_sub(1, Ordering::Release) != DEAD {
             return false;
         }
@@ -220,7 +257,7 @@ impl Counts {
         true
     }
 
-    /// Adds a strong handle unless there is none.
+    /// Adds a strong reference unless there is none.
     #[inline]
     pub(crate) fn upgrade(&self) -> bool {
         // Acquires the value from `bring_to_life`.
@@ -285,7 +322,7 @@ mod tests {
         if let Ok(path) = std::env::var(PATH) {
             let object = Retained::new(0);
             let weak = Retained::downgrade(&object);
-            // SAFETY: `object` keeps the block.
+            // SAFETY: `object` keeps the block allocated.
             let counts = unsafe { HeaderPtr::of(Retained::value_ptr(&object)).counts() };
             let near = u64::from(LIMIT - 1);
             counts

@@ -6,7 +6,7 @@ use super::{HeaderPtr, Mark};
 #[cfg(feature = "collect")]
 use {
     super::count::{ABANDONED, TRACKED, unpack},
-    super::{BlockLayout, Counts},
+    super::{Counts, layout::BlockLayout},
     crate::runtime::hooks::Origin,
     crate::runtime::sync::atomic::{AtomicU64, Ordering},
     std::alloc::Layout,
@@ -60,7 +60,7 @@ impl HeaderPtr {
     /// Allocates a block with one strong count, which only [`HeaderPtr::free_tracked`] frees.
     #[inline(always)]
     pub(crate) fn allocate_tracked(origin: Origin, value: Layout) -> Self {
-        let head = Self::allocate_shape(
+        let head = Self::allocate_block(
             origin,
             BlockLayout::of_tracked(value),
             Counts::tracked(),
@@ -100,7 +100,7 @@ impl Counts {
     /// Whether the registry's hold is all that is left.
     #[inline]
     pub(crate) fn is_abandoned(&self) -> bool {
-        // Acquires from `release_weak` and `release_after_value`.
+        // Acquires from `release_weak` and `release_implicit_weak`.
         self.0.load(Ordering::Acquire) == ABANDONED
     }
 }
