@@ -10,7 +10,6 @@ use super::panics::{self, Panic};
 use super::pooled::Pooled;
 use crate::object::Object;
 use crate::reclaimer::RealTime;
-use crate::runtime::hazard::Hold;
 use crate::runtime::hooks::Site;
 
 /// A pool that can move between threads, so that a task may own one across `.await`.
@@ -89,9 +88,7 @@ impl DetachedPool {
 
     /// A pool that takes `capacity` objects, and reads slots, without allocating.
     pub(crate) fn real_time(site: Site, capacity: usize) -> Self {
-        let mut pool = Self::around(Frame::with_reserve(site, capacity));
-        pool.real_time.hold = Some(Hold::for_counting());
-        pool
+        Self::around(Frame::with_reserve(site, capacity))
     }
 
     /// An empty pool whose buffers can stand in for this one's.
@@ -114,11 +111,6 @@ impl DetachedPool {
     #[inline(always)]
     pub(crate) fn frame(&self) -> &Frame {
         &self.frame
-    }
-
-    #[inline(always)]
-    pub(crate) fn hold(&self) -> Option<&Hold> {
-        self.real_time.hold.as_ref()
     }
 }
 

@@ -215,7 +215,7 @@ impl Destination<'_> {
                 self.frame.reads().count_from_now_on();
             }
         }
-        let object = match self.detached.and_then(DetachedPool::hold) {
+        let object = match self.detached.and_then(|pool| pool.real_time.hold.as_ref()) {
             Some(hold) => hold.load(source),
             None => hazard::load(source),
         }?;
