@@ -6,7 +6,8 @@ use std::hash::{BuildHasher, RandomState};
 use std::{iter, ptr};
 
 use autorelease::{
-    AutoreleasePool, DetachedPool, HeaderSlice, Object, Retained, Slot, ThinRetained, with_pool,
+    AutoreleasePool, DetachedPool, HeaderSlice, Object, Reclaimer, Retained, Slot, ThinRetained,
+    with_pool,
 };
 use proptest::prelude::*;
 
@@ -191,11 +192,12 @@ fn every_kind_of_pool_releases_it_at_the_drain() {
     });
     assert_eq!(counts(), [1, 1]);
 
-    let pool = AutoreleasePool::with_capacity(2);
+    let reclaimer = Reclaimer::spawn().unwrap();
+    let pool = reclaimer.pool(2);
     assert_eq!(pool.try_add(without.clone()).unwrap().header, 1);
     pool.try_add(with_destructor.clone()).unwrap();
     assert_eq!(counts(), [2, 2]);
-    drop(pool);
+    pool.drain();
 
     let pool = DetachedPool::new();
     pool.add(without);
