@@ -202,7 +202,7 @@ fn every_kind_of_pool_releases_it_at_the_drain() {
     let pool = DetachedPool::new();
     pool.add(without);
     pool.add(with_destructor);
-    assert_eq!(drops.ids(), []);
+    assert!(drops.ids().is_empty());
     on_thread(|| drop(pool));
     assert_eq!(drops.ids(), [0, 1, 2]);
 }
