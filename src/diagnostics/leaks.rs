@@ -1,4 +1,5 @@
 //! The leak check for users' tests.
+#![forbid(unsafe_code)]
 
 use std::cmp::Reverse;
 use std::fmt;
@@ -103,7 +104,7 @@ impl LeakCheck {
         Self(Scope::new())
     }
 
-    /// Runs `work` in a pool, and notes the objects that it makes on this thread.
+    /// Runs `work` in a pool, and counts the objects that it makes on this thread.
     #[track_caller]
     pub fn watch<R>(&self, work: impl FnOnce() -> R) -> R {
         let site = Location::caller();
@@ -115,18 +116,23 @@ impl LeakCheck {
     ///
     /// # Errors
     ///
-    /// The noted objects that are still alive.
+    /// The counted objects that are still alive.
+    #[track_caller]
     pub fn finish(self) -> Result<(), Leaks> {
-        // Another test's collection may be holding an object that is otherwise dead.
+        // Another test's collection may have retained an object that is otherwise dead.
         #[cfg(feature = "collect")]
         if !self.0.alive().is_empty() {
             crate::collect::wait();
         }
-        let mut by_site = Vec::from_iter(self.0.alive().into_iter().map(|alive| Leak {
-            type_name: alive.maker.type_name,
-            site: alive.maker.site,
-            objects: alive.objects,
-            bytes: alive.bytes,
+        let elsewhere = ("(made by another copy of the crate)", Location::caller());
+        let mut by_site = Vec::from_iter(self.0.alive().into_iter().map(|(name, alive)| {
+            let (type_name, site) = name.unwrap_or(elsewhere);
+            Leak {
+                type_name,
+                site,
+                objects: alive.objects,
+                bytes: alive.bytes,
+            }
         }));
         by_site.sort_by_key(|leak| (Reverse(leak.bytes), leak.type_name, leak.site));
         if by_site.is_empty() {

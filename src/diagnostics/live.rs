@@ -1,4 +1,5 @@
 //! The census of objects.
+#![forbid(unsafe_code)]
 
 use std::any::type_name;
 use std::cmp::Reverse;
@@ -9,7 +10,8 @@ use std::panic::Location;
 use rustc_hash::FxHashMap;
 
 use super::table;
-use crate::diagnostics::recording::tally::{AllocationSite, Tally};
+use crate::diagnostics::recording::sites::AllocationSite;
+use crate::diagnostics::recording::tally::Tally;
 use crate::diagnostics::recording::zombies;
 
 /// A number of objects, and the bytes of their blocks. In a difference, either may be negative.
@@ -37,7 +39,7 @@ pub struct Usage {
     pub total: Amount,
 }
 
-/// The dead objects that zombie mode holds back. They are not counted as live.
+/// The dead objects whose memory zombie mode keeps from reuse. They are not counted as live.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Zombies {
@@ -77,19 +79,19 @@ pub struct LiveObjects {
 /// ```
 #[must_use]
 pub fn live_objects() -> LiveObjects {
-    let makers = AllocationSite::all();
-    let types = FxHashMap::from_iter(makers.iter().map(|maker| (maker.type_name, maker.of_type)));
-    let of_site =
-        |maker: &&AllocationSite| Usage::read(maker.type_name, Some(maker.site), &maker.of_site);
+    let sites = AllocationSite::all();
+    let types = FxHashMap::from_iter(sites.iter().map(|((name, _), site)| (*name, &site.of_type)));
+    let by_type = types
+        .into_iter()
+        .map(|(name, tally)| Usage::read(name, None, tally));
+    let by_site = sites
+        .iter()
+        .map(|&((name, line), ref site)| Usage::read(name, Some(line), &site.of_site));
     LiveObjects {
-        by_type: sorted(
-            types
-                .into_iter()
-                .map(|(name, tally)| Usage::read(name, None, tally)),
-        ),
-        by_site: sorted(makers.iter().map(of_site)),
+        by_type: sorted(by_type),
+        by_site: sorted(by_site),
         zombies: zombies::are_on().then(|| {
-            let (objects, bytes, limit) = zombies::held();
+            let (objects, bytes, limit) = zombies::usage();
             Zombies {
                 objects,
                 bytes,

@@ -22,7 +22,7 @@ pub fn set_zombies(on: bool) {
     zombies::set(on);
 }
 
-/// Sets how many bytes zombies may hold; 64 MiB at first. Past it the oldest are freed.
+/// Sets how many bytes zombies may take; 64 MiB at first. Past it the oldest are freed.
 pub fn set_zombie_limit(bytes: usize) {
     zombies::set_limit(bytes);
 }

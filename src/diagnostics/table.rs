@@ -1,4 +1,5 @@
 //! Lays reports out in columns.
+#![forbid(unsafe_code)]
 
 use std::fmt;
 

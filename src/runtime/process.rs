@@ -25,6 +25,18 @@ pub(super) unsafe fn at_fork(moment: Fork) {
     unsafe {
         crate::collect::at_fork(moment)
     };
+    // SAFETY: the caller pairs the calls.
+    #[cfg(feature = "diagnostics")]
+    unsafe {
+        crate::diagnostics::recording::at_fork(moment)
+    };
+}
+
+/// The part of unloading that frees objects' blocks, and so may give this thread a state.
+#[allow(dead_code, reason = "only glibc unloads the crate")]
+pub(super) fn before_unload() {
+    #[cfg(feature = "diagnostics")]
+    crate::diagnostics::recording::before_unload();
 }
 
 /// Frees the global state of a library that is being unloaded. Objects that are alive stay valid.

@@ -1,7 +1,28 @@
-//! The probes with diagnostics on.
+//! The diagnostics hooks with the feature on: what is recorded as objects are made and die.
+//!
+//! Every block has a [`Record`] in its header. The reports read the tables that records update.
+//!
+//! ```text
+//! block: [ Record | counts | value ]
+//!           |--> AllocationSite   one line that makes one type, and its tallies    sites, tally
+//!           |--> Scope            the leak check that saw it made, if any          scope
+//!           '--> Death            how it died, if zombies were on                  death
+//! ```
+//!
+//! A *zombie* is a dead object whose block waits in the *quarantine* instead of being freed
+//! ([`zombies`]), so that its record can still be read.
+//!
+//! An object may die in another copy of the crate, after the shared library that made it has been
+//! unloaded. So whatever a record leads to is on the heap and counted, with no pointer to a
+//! static, a vtable or a literal. Every lock here is a [`lock::Lock`], which is safe across `fork`.
 
+mod death;
+mod lock;
 pub(super) mod scope;
+pub(super) mod sites;
 pub(super) mod tally;
+mod thread;
+mod unwind;
 pub(super) mod zombies;
 
 use std::alloc::Layout;
@@ -14,12 +35,20 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicPtr, AtomicU64};
 
 use crate::runtime::hooks::{Manual, Site};
+use death::{Cause, Death};
+pub(crate) use lock::at_fork;
 use scope::Scope;
-use tally::AllocationSite;
-use zombies::{Cause, Death};
+use sites::{AllocationSite, SiteRef};
+pub(crate) use thread::ThreadState;
+
+/// Frees what only this copy of the crate refers to, before its library is unloaded.
+pub(crate) fn before_unload() {
+    zombies::free_all();
+    sites::forget_all();
+}
 
 /// What is being made, and where.
-pub(crate) struct Origin(Option<&'static AllocationSite>);
+pub(crate) struct Origin(Option<SiteRef>);
 
 impl Origin {
     /// The crate's own boxes, which no report shows.
@@ -28,38 +57,43 @@ impl Origin {
     #[inline]
     #[track_caller]
     pub(crate) fn here<T: ?Sized>() -> Self {
-        Self(Some(AllocationSite::of(
+        Self(Some(AllocationSite::of((
             type_name::<T>(),
             Location::caller(),
-        )))
+        ))))
     }
 }
 
 /// An object's history.
 pub(crate) struct Record {
-    maker: Option<&'static AllocationSite>,
+    /// `None` for the crate's own boxes.
+    site: Option<SiteRef>,
     bytes: usize,
     /// The leak check that was running on the thread that made it.
     scope: Option<Arc<Scope>>,
-    /// Null while it lives. Then a box, or [`UNEXAMINED`] if zombies were off.
+    /// # Invariants
+    ///
+    /// Null while the object lives. Then a box that the record owns, or [`UNEXAMINED`] if zombies
+    /// were off.
     death: AtomicPtr<Death>,
     /// How many deferred releases it has, in the low half. The high half counts changes.
     pending: AtomicU64,
 }
 
 const UNEXAMINED: *mut Death = ptr::dangling_mut();
+/// One more in the high half of `pending`.
 const CHANGE: u64 = 1 << 32;
 
 impl Record {
     /// A block of `bytes` has been allocated.
-    pub(crate) fn born(Origin(maker): Origin, bytes: usize) -> Self {
+    pub(crate) fn born(Origin(site): Origin, bytes: usize) -> Self {
         Self {
-            maker,
             bytes,
-            scope: maker.and_then(|maker| {
-                maker.add(bytes);
-                Scope::add_to_current(maker, bytes)
+            scope: site.as_ref().and_then(|site| {
+                site.add(bytes);
+                Scope::add_to_current(site, bytes)
             }),
+            site,
             death: AtomicPtr::default(),
             pending: AtomicU64::new(0),
         }
@@ -67,15 +101,15 @@ impl Record {
 
     /// The value has been dropped or moved out, or will never be written.
     pub(crate) fn died(&self) {
-        let Some(maker) = self.maker.filter(|_| self.death.load(Relaxed).is_null()) else {
+        let Some(site) = self.site.as_ref().filter(|_| !self.is_dead()) else {
             return;
         };
-        maker.remove(self.bytes);
+        site.remove(self.bytes);
         if let Some(scope) = &self.scope {
-            scope.remove(maker, self.bytes);
+            scope.remove(site, self.bytes);
         }
         let death = Death::examine(NonNull::from(self).addr());
-        // Releases the box to the load in `check`.
+        // Release pairs with the load in `examined`, and publishes the box.
         self.death
             .store(death.map_or(UNEXAMINED, Box::into_raw), Release);
     }
@@ -84,35 +118,43 @@ impl Record {
     ///
     /// # Safety
     ///
-    /// The caller has the memory: `block`, of `layout`, with `this` in it.
-    pub(crate) unsafe fn hold_back(
+    /// The caller owns `block`, which came from the heap with `layout` and contains `this`. It
+    /// does not use the record again, nor the block if this returns true.
+    pub(crate) unsafe fn quarantine(
         this: NonNull<Self>,
         block: NonNull<u8>,
         layout: Layout,
     ) -> bool {
-        // SAFETY: the caller's duty. The record is dropped once: here, or by the quarantine.
+        // SAFETY: the caller owns the block, so the record is live and nothing else uses it. It is
+        // dropped once: by the quarantine if that takes it, and otherwise here.
         unsafe {
             this.as_ref().died();
-            let held =
-                this.as_ref().examined().is_some() && zombies::quarantine(this, block, layout);
-            if !held {
+            let history = this.as_ref().examined().map(Death::bytes);
+            let taken =
+                history.is_some_and(|bytes| zombies::quarantine(this, block, layout, bytes));
+            if !taken {
                 this.drop_in_place();
             }
-            held
+            taken
         }
     }
 
+    fn is_dead(&self) -> bool {
+        // Relaxed: it does not follow the pointer.
+        !self.death.load(Relaxed).is_null()
+    }
+
     fn examined(&self) -> Option<&Death> {
-        // Acquires from the store in `died`.
+        // Acquire pairs with the store in `died`.
         let death = Some(self.death.load(Acquire)).filter(|&death| death != UNEXAMINED)?;
-        // SAFETY: anything else is null, or a box that the record owns.
+        // SAFETY: by the invariant it is null, or a box that lives as long as the record.
         unsafe { death.as_ref() }
     }
 
     /// Panics if `call` is on a dead object, or would take a count that a pool is owed.
     #[track_caller]
     pub(crate) fn check(&self, call: Manual, count: impl Fn() -> usize) {
-        let Some(maker) = self.maker else { return };
+        let Some(site) = &self.site else { return };
         let (verb, spends) = match call {
             Manual::Retain => ("retain", false),
             Manual::Release => ("release", true),
@@ -120,8 +162,8 @@ impl Record {
             Manual::RetainCount => ("retain_count", false),
             Manual::FromRaw => ("from_raw", false),
         };
-        let (name, made, here) = (maker.type_name, maker.site, Location::caller());
-        if !self.death.load(Relaxed).is_null() {
+        let (name, made, here) = (&site.type_name, &site.line, Location::caller());
+        if self.is_dead() {
             let died = self
                 .examined()
                 .map_or("while zombies were off".into(), Death::to_string);
@@ -133,7 +175,8 @@ impl Record {
         if !spends {
             return;
         }
-        // Other threads may defer and send releases meanwhile, so the two are read as a pair.
+        // Other threads may defer and send releases meanwhile, so the two are read as a pair: a
+        // seqlock, whose writers are the SeqCst updates in `EntryMetadata`.
         let (count, pending) = loop {
             let (before, count) = (self.pending.load(SeqCst), count());
             std::sync::atomic::fence(SeqCst);
@@ -158,7 +201,7 @@ impl Record {
 impl Drop for Record {
     fn drop(&mut self) {
         if self.examined().is_some() {
-            // SAFETY: it is the box that `died` made.
+            // SAFETY: `examined` found a box, which by the invariant the record owns.
             drop(unsafe { Box::from_raw(*self.death.get_mut()) });
         }
     }
@@ -189,7 +232,7 @@ impl EntryMetadata {
     ) -> Self {
         let record = record();
         if let Some(record) = record {
-            // SAFETY: the caller's duty.
+            // SAFETY: the caller still owns the count, so the record is allocated.
             unsafe { record.as_ref() }
                 .pending
                 .fetch_add(CHANGE + 1, SeqCst);
@@ -202,13 +245,14 @@ impl EntryMetadata {
     ///
     /// # Safety
     ///
-    /// The count that [`EntryMetadata::deferred`] was told of is still held, and this is called once.
+    /// The count that [`EntryMetadata::deferred`] was told of has not been released, and this
+    /// is called once.
     #[inline]
     pub(crate) unsafe fn send(self, pool: impl FnOnce() -> Option<Site>, release: impl FnOnce()) {
         let (Some(record), Some((_, added))) = (self.record, self.added) else {
             return release();
         };
-        // SAFETY: the caller's duty.
+        // SAFETY: the count has not been released yet, so the record is allocated.
         unsafe { record.as_ref() }
             .pending
             .fetch_add(CHANGE - 1, SeqCst);

@@ -1,50 +1,45 @@
 //! The objects that belong to one leak check.
+#![forbid(unsafe_code)]
 
-use std::cell::Cell;
-use std::mem::ManuallyDrop;
-use std::ptr;
 use std::sync::Arc;
 
-use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
-use super::tally::AllocationSite;
+use super::lock::Lock;
+use super::sites::{AllocationSite, Name};
+use super::thread;
 
-/// What one line has made and left alive.
-#[derive(Clone, Copy)]
+/// What one site has made and left alive.
+#[derive(Clone, Copy, Default)]
 pub(crate) struct Alive {
-    pub(crate) maker: &'static AllocationSite,
     pub(crate) objects: usize,
     pub(crate) bytes: usize,
 }
 
 pub(crate) struct Scope {
-    alive: Mutex<FxHashMap<usize, Alive>>,
+    /// The key is the site's address. Only sites with live objects have an entry, and those
+    /// objects keep the address from being reused.
+    alive: Lock<FxHashMap<usize, Alive>>,
     /// The check that this one was started in. What is made here is made there too.
     outer: Option<Arc<Scope>>,
 }
 
-thread_local! {
-    /// `run` empties it again, so it needs no destructor.
-    static CURRENT: Cell<Option<ManuallyDrop<Arc<Scope>>>> = const { Cell::new(None) };
-}
-
 fn replace_current(scope: Option<Arc<Scope>>) -> Option<Arc<Scope>> {
-    CURRENT
-        .replace(scope.map(ManuallyDrop::new))
-        .map(ManuallyDrop::into_inner)
+    thread::with(|state| state.scope.replace(scope))
 }
 
 fn current() -> Option<Arc<Scope>> {
-    let scope = replace_current(None)?;
-    replace_current(Some(Arc::clone(&scope)));
-    Some(scope)
+    thread::with(|state| state.scope.borrow().clone())
+}
+
+fn key(site: &AllocationSite) -> usize {
+    std::ptr::from_ref(site).addr()
 }
 
 impl Scope {
     pub(crate) fn new() -> Arc<Self> {
         Arc::new(Self {
-            alive: Mutex::default(),
+            alive: Lock::new(FxHashMap::default()),
             outer: current(),
         })
     }
@@ -61,47 +56,46 @@ impl Scope {
         work()
     }
 
-    pub(crate) fn alive(&self) -> Vec<Alive> {
-        let all = self.alive.lock();
-        all.values()
-            .filter(|alive| alive.objects != 0)
-            .copied()
-            .collect()
+    /// The sites that have live objects. One that another copy of the crate recorded has no name.
+    pub(crate) fn alive(&self) -> Vec<(Option<Name>, Alive)> {
+        let mut alive = self.alive.with(|alive| alive.clone());
+        if alive.is_empty() {
+            return Vec::new();
+        }
+        let named = AllocationSite::all()
+            .into_iter()
+            .filter_map(|(name, site)| Some((Some(name), alive.remove(&key(&site))?)));
+        let mut rows = Vec::from_iter(named);
+        rows.extend(alive.into_values().map(|alive| (None, alive)));
+        rows
     }
 
-    pub(super) fn add_to_current(
-        maker: &'static AllocationSite,
-        bytes: usize,
-    ) -> Option<Arc<Self>> {
+    /// Counts a new object in this thread's leak check, and returns the check if there is one.
+    pub(super) fn add_to_current(site: &AllocationSite, bytes: usize) -> Option<Arc<Self>> {
         let scope = current()?;
-        scope.change(maker, |alive| {
+        scope.change(site, |alive| {
             alive.objects += 1;
             alive.bytes += bytes;
         });
         Some(scope)
     }
 
-    pub(super) fn remove(&self, maker: &'static AllocationSite, bytes: usize) {
-        self.change(maker, |alive| {
+    pub(super) fn remove(&self, site: &AllocationSite, bytes: usize) {
+        self.change(site, |alive| {
             alive.objects -= 1;
             alive.bytes -= bytes;
         });
     }
 
-    fn change(&self, maker: &'static AllocationSite, change: impl Fn(&mut Alive)) {
-        let none = Alive {
-            maker,
-            objects: 0,
-            bytes: 0,
-        };
+    fn change(&self, site: &AllocationSite, change: impl Fn(&mut Alive)) {
         for scope in std::iter::successors(Some(self), |scope| scope.outer.as_deref()) {
-            change(
-                scope
-                    .alive
-                    .lock()
-                    .entry(ptr::from_ref(maker).addr())
-                    .or_insert(none),
-            );
+            scope.alive.with(|all| {
+                let alive = all.entry(key(site)).or_default();
+                change(alive);
+                if alive.objects == 0 {
+                    all.remove(&key(site));
+                }
+            });
         }
     }
 }

@@ -1,18 +1,11 @@
-//! Counts of objects and bytes, by type and by line, that threads update without sharing.
+//! Counts of objects and bytes that threads update without sharing.
+#![forbid(unsafe_code)]
 
-use std::cell::Cell;
-use std::ptr;
 use std::sync::atomic::AtomicU64;
+// The counts are statistics, and publish nothing.
 use std::sync::atomic::Ordering::Relaxed;
 
-use parking_lot::RwLock;
-use rustc_hash::{FxBuildHasher, FxHashMap};
-
-use crate::runtime::hooks::Site;
-use crate::runtime::sync::thread_number;
-
-const SHARDS: usize = 8;
-const CACHED: usize = 256;
+use super::thread::SHARDS;
 
 /// One quantity's live, peak and total values.
 ///
@@ -73,89 +66,14 @@ pub(crate) struct Tally {
     pub(crate) bytes: Gauge,
 }
 
-/// One line that makes one type.
-pub(crate) struct AllocationSite {
-    pub(crate) type_name: &'static str,
-    pub(crate) site: Site,
-    pub(crate) of_site: Tally,
-    pub(crate) of_type: &'static Tally,
-}
-
-struct Makers {
-    by_site: FxHashMap<(&'static str, Site), &'static AllocationSite>,
-    by_type: FxHashMap<&'static str, &'static Tally>,
-}
-
-static MAKERS: RwLock<Makers> = RwLock::new(Makers {
-    by_site: FxHashMap::with_hasher(FxBuildHasher),
-    by_type: FxHashMap::with_hasher(FxBuildHasher),
-});
-
-/// The addresses of a type's name and a site, which are quicker to compare than their text.
-type Key = (*const str, *const ());
-
-thread_local! {
-    static CACHE: [Cell<Option<(Key, &'static AllocationSite)>>; CACHED] =
-        const { [const { Cell::new(None) }; CACHED] };
-}
-
-impl AllocationSite {
-    pub(super) fn of(type_name: &'static str, site: Site) -> &'static Self {
-        let key: Key = (ptr::from_ref(type_name), ptr::from_ref(site).cast());
-        CACHE.with(|cache| {
-            let line = &cache[(key.0.addr() ^ (key.1.addr() / 8)) % CACHED];
-            if let Some((cached, maker)) = line.get()
-                && ptr::eq(cached.0, key.0)
-                && cached.1 == key.1
-            {
-                return maker;
-            }
-            let maker = Self::look_up(type_name, site);
-            line.set(Some((key, maker)));
-            maker
-        })
+impl Tally {
+    pub(super) fn add(&self, shard: usize, bytes: usize) {
+        self.objects.add(shard, 1);
+        self.bytes.add(shard, bytes as u64);
     }
 
-    #[cold]
-    fn look_up(type_name: &'static str, site: Site) -> &'static Self {
-        if let Some(maker) = MAKERS.read().by_site.get(&(type_name, site)) {
-            return maker;
-        }
-        // So that the mode announces itself at the start, not at the first death.
-        super::zombies::are_on();
-        let makers = &mut *MAKERS.write();
-        let of_type = makers
-            .by_type
-            .entry(type_name)
-            .or_insert_with(|| Box::leak(Box::default()));
-        makers.by_site.entry((type_name, site)).or_insert_with(|| {
-            Box::leak(Box::new(Self {
-                type_name,
-                site,
-                of_site: Tally::default(),
-                of_type,
-            }))
-        })
-    }
-
-    pub(crate) fn all() -> Vec<&'static Self> {
-        MAKERS.read().by_site.values().copied().collect()
-    }
-
-    pub(super) fn add(&self, bytes: usize) {
-        self.count(bytes, Gauge::add);
-    }
-
-    pub(super) fn remove(&self, bytes: usize) {
-        self.count(bytes, Gauge::remove);
-    }
-
-    #[inline(always)]
-    fn count(&self, bytes: usize, change: impl Fn(&Gauge, usize, u64)) {
-        let shard = thread_number() % SHARDS;
-        for tally in [&self.of_site, self.of_type] {
-            change(&tally.objects, shard, 1);
-            change(&tally.bytes, shard, bytes as u64);
-        }
+    pub(super) fn remove(&self, shard: usize, bytes: usize) {
+        self.objects.remove(shard, 1);
+        self.bytes.remove(shard, bytes as u64);
     }
 }

@@ -1,257 +1,189 @@
-//! Zombies: dead objects whose memory is held back, with the story of how each died.
+//! Zombie mode: whether it is on, and the quarantine that keeps dead objects' memory from reuse.
 
 use std::alloc::Layout;
-use std::cell::Cell;
 use std::collections::VecDeque;
-use std::ffi::c_void;
-use std::fmt;
-use std::num::NonZero;
-use std::path::Path;
-use std::ptr::{self, NonNull};
-use std::sync::atomic::{AtomicBool, Ordering};
-
-use parking_lot::{Mutex, Once};
+use std::io::{self, Write};
+use std::ptr::NonNull;
+use std::sync::atomic::AtomicU8;
+// The mode publishes nothing. `quarantine` reads it under the lock that `set` takes afterwards.
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::Record;
+use super::lock::Lock;
 use crate::runtime::heap;
-use crate::runtime::hooks::Site;
 
 const VARIABLE: &str = "AUTORELEASE_ZOMBIES";
-const FRAMES: usize = 64;
 
-static ON: AtomicBool = AtomicBool::new(false);
+/// No thread has finished reading the variable.
+const UNREAD: u8 = 0;
+const OFF: u8 = 1;
+const ON: u8 = 2;
 
-static QUARANTINE: Mutex<Quarantine> = Mutex::new(Quarantine {
+/// It is not a `Once`, which a child would wait for if it was forked during the first call.
+static MODE: AtomicU8 = AtomicU8::new(UNREAD);
+
+static QUARANTINE: Lock<Quarantine> = Lock::new(Quarantine {
     zombies: VecDeque::new(),
     bytes: 0,
     limit: 64 << 20,
 });
 
 pub(crate) fn are_on() -> bool {
-    static READ_VARIABLE: Once = Once::new();
-    READ_VARIABLE.call_once(|| {
-        let value = std::env::var_os(VARIABLE).unwrap_or_default();
-        match value.to_ascii_lowercase().to_str() {
-            Some("1" | "true" | "yes" | "on") => turn_on(),
-            Some("" | "0" | "false" | "no" | "off") => {}
-            _ => eprintln!(
-                "autorelease: {VARIABLE} is {value:?}; set it to 1 or 0. Zombies are off."
-            ),
-        }
-    });
-    ON.load(Ordering::Relaxed)
+    if MODE.load(Relaxed) == UNREAD {
+        read_variable();
+    }
+    MODE.load(Relaxed) == ON
 }
 
-/// It goes to stderr, not the log: a program with no logger must still learn why it has grown.
-fn turn_on() {
-    if !ON.swap(true, Ordering::Relaxed) {
-        let limit = QUARANTINE.lock().limit;
-        eprintln!("autorelease: zombies are on; up to {limit} bytes of dead objects are held back");
+/// Several threads may read it. The one that sets the mode reports it.
+#[cold]
+fn read_variable() {
+    let value = std::env::var_os(VARIABLE).unwrap_or_default();
+    let mode = match value.to_ascii_lowercase().to_str() {
+        Some("1" | "true" | "yes" | "on") => Some(ON),
+        Some("" | "0" | "false" | "no" | "off") => Some(OFF),
+        _ => None,
+    };
+    match (
+        MODE.compare_exchange(UNREAD, mode.unwrap_or(OFF), Relaxed, Relaxed),
+        mode,
+    ) {
+        (Ok(_), Some(ON)) => announce(),
+        (Ok(_), None) => report(format!(
+            "{VARIABLE} is {value:?}; set it to 1 or 0. Zombies are off."
+        )),
+        _ => {}
     }
+}
+
+fn announce() {
+    let (_, _, limit) = usage();
+    report(format!(
+        "zombies are on; up to {limit} bytes of dead objects are held back"
+    ));
+}
+
+/// Writes to stderr, not the log: a program with no logger must still learn why it has grown.
+fn report(message: String) {
+    let line = format!("autorelease: {message}\n");
+    // A `File` bypasses std's lock on stderr, which `fork` may have copied while it was locked.
+    #[cfg(unix)]
+    let stderr = std::os::fd::AsFd::as_fd(&io::stderr())
+        .try_clone_to_owned()
+        .map(std::fs::File::from);
+    #[cfg(not(unix))]
+    let stderr = io::Result::Ok(io::stderr());
+    // An allocation cannot fail for want of a stderr.
+    _ = stderr.and_then(|mut stderr| stderr.write_all(line.as_bytes()));
 }
 
 pub(crate) fn set(on: bool) {
     are_on();
-    if on {
-        return turn_on();
+    if !on {
+        free_all();
+    } else if MODE.swap(ON, Relaxed) != ON {
+        announce();
     }
-    ON.store(false, Ordering::Relaxed);
-    QUARANTINE.lock().shrink_to(0);
+}
+
+/// Turns zombies off, and frees the quarantine.
+pub(super) fn free_all() {
+    MODE.store(OFF, Relaxed);
+    drop(QUARANTINE.with(|quarantine| {
+        quarantine.bytes = 0;
+        std::mem::take(&mut quarantine.zombies)
+    }));
 }
 
 pub(crate) fn set_limit(bytes: usize) {
-    let mut quarantine = QUARANTINE.lock();
-    quarantine.limit = bytes;
-    quarantine.shrink_to(bytes);
+    drop(QUARANTINE.with(|quarantine| {
+        quarantine.limit = bytes;
+        quarantine.shrink_to(bytes)
+    }));
 }
 
 /// The quarantine's objects, bytes and limit.
-pub(crate) fn held() -> (usize, usize, usize) {
-    let quarantine = QUARANTINE.lock();
-    (quarantine.zombies.len(), quarantine.bytes, quarantine.limit)
+pub(crate) fn usage() -> (usize, usize, usize) {
+    QUARANTINE.with(|quarantine| (quarantine.zombies.len(), quarantine.bytes, quarantine.limit))
 }
 
-/// A release whose line is known without a backtrace.
-#[derive(Clone, Copy)]
-pub(super) enum Cause {
-    Release(Site),
-    Drain { pool: Site, added: Site },
-}
-
-/// The address of a record.
-type Who = NonZero<usize>;
-
-thread_local!(static CAUSE: Cell<Option<(Who, Cause)>> = const { Cell::new(None) });
-
-impl Cause {
-    /// Blames this if `who` dies during `release`.
-    #[inline]
-    pub(super) fn during(self, who: Who, release: impl FnOnce()) {
-        struct Restore(Option<(Who, Cause)>);
-        impl Drop for Restore {
-            fn drop(&mut self) {
-                CAUSE.set(self.0);
-            }
-        }
-        let _restore = Restore(CAUSE.replace(Some((who, self))));
-        release();
-    }
-}
-
-pub(super) struct Death {
-    cause: Option<Cause>,
-    /// Without a cause: return addresses, innermost first. `Drop` cannot learn its caller's line.
-    frames: [*mut c_void; FRAMES],
-}
-
-impl Death {
-    /// Notes how `who` is dying, if zombies are on.
-    pub(super) fn examine(who: Who) -> Option<Box<Self>> {
-        if !are_on() {
-            return None;
-        }
-        let cause = CAUSE
-            .get()
-            .filter(|blamed| blamed.0 == who)
-            .map(|blamed| blamed.1);
-        let mut frames = [ptr::null_mut(); FRAMES];
-        if cause.is_none() {
-            let mut room = frames.iter_mut();
-            backtrace::trace(|frame| room.next().map(|place| *place = frame.ip()).is_some());
-        }
-        Some(Box::new(Self { cause, frames }))
-    }
-
-    /// The innermost frame that is neither std's nor this crate's.
-    fn users_frame(&self) -> Option<String> {
-        let mut found = None;
-        for &address in self.frames.iter().take_while(|address| !address.is_null()) {
-            backtrace::resolve(address, |symbol| {
-                found = found.take().or_else(|| describe(symbol))
-            });
-        }
-        found
-    }
-}
-
-fn describe(symbol: &backtrace::Symbol) -> Option<String> {
-    const CRATES: [&str; 8] = [
-        "autorelease::",
-        "backtrace::",
-        "corosensei::",
-        "core::",
-        "alloc::",
-        "std::",
-        "hashbrown::",
-        "__rust",
-    ];
-    // With line tables only, an inlined frame's name has no path, so its file has to tell.
-    const SOURCES: [&str; 6] = [
-        "/library/core/",
-        "/library/alloc/",
-        "/library/std/",
-        "/hashbrown-",
-        "/backtrace-",
-        "/corosensei-",
-    ];
-    let name = format!("{:#}", symbol.name()?);
-    let ours = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
-    let file = symbol.filename();
-    if CRATES
-        .iter()
-        .any(|prefix| name.trim_start_matches('<').starts_with(prefix))
-        || file.is_some_and(|file| file.starts_with(&ours) || file.starts_with("/rustc"))
-        || file
-            .and_then(Path::to_str)
-            .is_some_and(|file| SOURCES.iter().any(|part| file.contains(part)))
-    {
-        return None;
-    }
-    Some(match (file, symbol.lineno()) {
-        (Some(file), Some(line)) => format!("at {}:{line}, in {name}", file.display()),
-        _ => format!("in {name} (build with debug information for the line)"),
-    })
-}
-
-impl fmt::Display for Death {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.cause {
-            Some(Cause::Release(site)) => write!(f, "by the release at {site}"),
-            Some(Cause::Drain { pool, added }) => {
-                write!(
-                    f,
-                    "in the drain of the pool opened at {pool}, where it was put at {added}"
-                )
-            }
-            None => match self.users_frame() {
-                Some(frame) => write!(f, "when its last handle was dropped {frame}"),
-                None => f.write_str("when its last handle was dropped"),
-            },
-        }
-    }
-}
-
-/// A block that only the quarantine owns.
+/// The block of a dead object. Dropping it frees the block, which must not happen under a [`Lock`].
+///
+/// # Invariants
+///
+/// It owns `block`, which came from the heap with `layout`, and the `record` in it.
 struct Zombie {
     record: NonNull<Record>,
     block: NonNull<u8>,
     layout: Layout,
+    /// What it counts for against the limit.
+    bytes: usize,
 }
 
 // SAFETY: its value is gone, and any thread may drop a record and free a block.
 unsafe impl Send for Zombie {}
 
-struct Quarantine {
-    zombies: VecDeque<Zombie>,
-    bytes: usize,
-    limit: usize,
-}
-
-fn cost(layout: Layout) -> usize {
-    layout.size() + size_of::<Death>() + size_of::<Zombie>()
-}
-
-impl Quarantine {
-    /// Frees the oldest first.
-    fn shrink_to(&mut self, bytes: usize) {
-        while self.bytes > bytes {
-            let zombie = self
-                .zombies
-                .pop_front()
-                .expect("the bytes are the zombies'");
-            self.bytes -= cost(zombie.layout);
-            // SAFETY: the quarantine owned the block and the record in it.
-            unsafe {
-                zombie.record.drop_in_place();
-                heap::free(zombie.block, zombie.layout, true);
-            }
+impl Drop for Zombie {
+    fn drop(&mut self) {
+        // SAFETY: by the invariant both are this zombie's, and the record goes before its memory.
+        unsafe {
+            self.record.drop_in_place();
+            heap::free(self.block, self.layout, true);
         }
     }
 }
 
-/// Returns whether it took the block.
+struct Quarantine {
+    /// Oldest first.
+    zombies: VecDeque<Zombie>,
+    /// The sum of their `bytes`.
+    bytes: usize,
+    limit: usize,
+}
+
+impl Quarantine {
+    /// Takes out the oldest zombies until the rest fit in `bytes`.
+    #[must_use = "drop them after unlocking"]
+    fn shrink_to(&mut self, bytes: usize) -> Vec<Zombie> {
+        let mut evicted = Vec::new();
+        while self.bytes > bytes
+            && let Some(zombie) = self.zombies.pop_front()
+        {
+            self.bytes -= zombie.bytes;
+            evicted.push(zombie);
+        }
+        evicted
+    }
+}
+
+/// Takes the block and its record if zombies are on and it fits, and returns whether it did.
+/// `history` is how many bytes the record owns.
 ///
 /// # Safety
 ///
-/// As for [`Record::hold_back`].
+/// The caller owns `block`, which came from the heap with `layout`, and the `record` in it. It
+/// gives both up if this returns true.
 pub(super) unsafe fn quarantine(
     record: NonNull<Record>,
     block: NonNull<u8>,
     layout: Layout,
+    history: usize,
 ) -> bool {
-    let mut quarantine = QUARANTINE.lock();
-    let Some(room) = quarantine.limit.checked_sub(cost(layout)) else {
-        return false;
-    };
-    let on = ON.load(Ordering::Relaxed);
-    if on {
-        quarantine.shrink_to(room);
-        quarantine.bytes += cost(layout);
-        quarantine.zombies.push_back(Zombie {
-            record,
-            block,
-            layout,
-        });
-    }
-    on
+    let bytes = layout.size() + history + size_of::<Zombie>();
+    let evicted = QUARANTINE.with(|quarantine| {
+        let room = quarantine.limit.checked_sub(bytes)?;
+        (MODE.load(Relaxed) == ON).then(|| {
+            let evicted = quarantine.shrink_to(room);
+            quarantine.bytes += bytes;
+            // INVARIANT: the caller gives up the block and the record.
+            quarantine.zombies.push_back(Zombie {
+                record,
+                block,
+                layout,
+                bytes,
+            });
+            evicted
+        })
+    });
+    evicted.is_some()
 }

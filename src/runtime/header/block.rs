@@ -149,7 +149,7 @@ impl HeaderPtr {
             // `Counts` is a transparent wrapper of that atomic.
             model_free((&raw mut (*self.0.as_ptr()).counts).cast());
             let start = self.value().sub(block.offset());
-            if !Record::hold_back(self.record(), start, block.unchecked()) {
+            if !Record::quarantine(self.record(), start, block.unchecked()) {
                 heap::free(start, block.unchecked(), outlined);
             }
         }

@@ -3,8 +3,8 @@
 //! | Type | Where it is | Told of |
 //! | --- | --- | --- |
 //! | [`Origin`] | an argument of every allocation | the type and the user's line |
-//! | [`Record`] | in every block | birth, death, the end of the memory, manual counting |
-//! | [`Note`] | in every entry | a release put off, and its sending |
+//! | [`Record`] | in every block | allocation, the value's end, deallocation, manual counting |
+//! | [`EntryMetadata`] | in every entry | a release being deferred, and being sent |
 //! | [`HighWater`] | in every frame | each push |
 //!
 //! With the feature off they are empty types whose functions do nothing.

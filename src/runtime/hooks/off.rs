@@ -1,7 +1,7 @@
-//! The probes with diagnostics off. `on.rs` documents them.
+//! The hooks with diagnostics off. `diagnostics::recording` documents them.
 #![allow(
     clippy::extra_unused_type_parameters,
-    reason = "the signatures are those of `on.rs`"
+    reason = "the signatures are those of `diagnostics::recording`"
 )]
 
 use std::alloc::Layout;
@@ -32,7 +32,7 @@ impl Record {
     pub(crate) fn died(&self) {}
 
     #[inline(always)]
-    pub(crate) unsafe fn hold_back(_: NonNull<Self>, _: NonNull<u8>, _: Layout) -> bool {
+    pub(crate) unsafe fn quarantine(_: NonNull<Self>, _: NonNull<u8>, _: Layout) -> bool {
         false
     }
 

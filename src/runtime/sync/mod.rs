@@ -3,8 +3,6 @@
 mod exit;
 #[cfg(not(autorelease_loom))]
 mod lock;
-#[cfg(any(feature = "collect", feature = "diagnostics"))]
-mod number;
 #[cfg_attr(autorelease_loom, path = "model.rs")]
 #[cfg_attr(not(autorelease_loom), path = "real.rs")]
 mod primitives;
@@ -12,8 +10,6 @@ mod primitives;
 #[cfg(feature = "collect")]
 pub(crate) use exit::at_exit_last;
 pub(crate) use exit::{at_exit, exiting};
-#[cfg(any(feature = "collect", feature = "diagnostics"))]
-pub(crate) use number::thread_number;
 pub(crate) use primitives::*;
 
 /// True in the loom models, which shrink capacities so that every edge is within reach.

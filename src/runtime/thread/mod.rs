@@ -31,6 +31,8 @@ pub(crate) struct Local {
     exiting: Cell<bool>,
     #[cfg(feature = "collect")]
     pub(crate) collector: crate::collect::ThreadState,
+    #[cfg(feature = "diagnostics")]
+    pub(crate) diagnostics: crate::diagnostics::recording::ThreadState,
 }
 
 impl Local {
@@ -39,6 +41,8 @@ impl Local {
             exiting: Cell::new(false),
             #[cfg(feature = "collect")]
             collector: crate::collect::ThreadState::new(),
+            #[cfg(feature = "diagnostics")]
+            diagnostics: crate::diagnostics::recording::ThreadState::new(),
         }
     }
 

@@ -115,6 +115,9 @@ unsafe extern "C" fn at_unload() {
             PHASE.set(Phase::Attached(main).to_word());
         }
         detach(Local::release_resources);
+        // The phase is now `Ended`, so a state that this makes takes no pin.
+        process::before_unload();
+        detach(Local::release_resources);
         process::unload();
         PHASE.delete();
         UNPIN.delete();
