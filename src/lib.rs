@@ -35,6 +35,8 @@ mod retained;
 mod runtime;
 mod slot;
 
+#[cfg(feature = "biased")]
+pub mod biased;
 #[cfg(feature = "collect")]
 pub mod collect;
 #[cfg(feature = "diagnostics")]

@@ -85,12 +85,14 @@ pub struct DestructorsPanicked {
 }
 
 impl Reclaimer {
-    /// Starts the reclaimer's thread.
+    /// Starts the reclaimer's thread. With the `biased` feature, it also ends biasing for good, so
+    /// that no clone or drop waits for another thread.
     ///
     /// # Errors
     ///
     /// If the system cannot start a thread.
     pub fn spawn() -> io::Result<Self> {
+        crate::runtime::header::bias::end();
         let shared = Arc::new(Shared::default());
         let builder = thread::Builder::new().name("autorelease-reclaimer".into());
         let worker = Some(builder.spawn({

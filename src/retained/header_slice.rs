@@ -72,7 +72,7 @@ impl<H, T> HeaderSlice<H, T> {
         let Some(layout) = Self::layout(len) else {
             header::too_large()
         };
-        let start = HeaderPtr::allocate(origin, layout, Counts::unique(), false)
+        let start = HeaderPtr::allocate(origin, layout, Counts::for_this_thread(), false)
             .value()
             .cast();
         // SAFETY: the block is new, has the layout of a `Room` of `len` items, and has the one

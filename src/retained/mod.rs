@@ -75,7 +75,8 @@ impl<T> Retained<T> {
     #[inline(always)]
     pub(crate) fn new_as(origin: Origin, value: T) -> Self {
         let place =
-            HeaderPtr::allocate(origin, Layout::new::<T>(), Counts::unique(), false).value();
+            HeaderPtr::allocate(origin, Layout::new::<T>(), Counts::for_this_thread(), false)
+                .value();
         // SAFETY: the block was made for a `T`, with the one count that the handle takes.
         unsafe {
             place.cast().write(value);
@@ -152,6 +153,14 @@ impl<T: ?Sized> Retained<T> {
         this.value
     }
 
+    /// Ends the object's bias, if it has one.
+    #[inline(always)]
+    pub(crate) fn into_shared(this: Self) -> Self {
+        // SAFETY: the handle owns a strong reference, and was passed by value, so it is not lent.
+        unsafe { Self::header(&this).share() };
+        this
+    }
+
     /// Hands the count to the caller.
     #[inline(always)]
     pub(crate) fn into_value_ptr(this: Self) -> NonNull<T> {
@@ -165,7 +174,7 @@ impl<T: ?Sized> Retained<T> {
     }
 
     #[inline(always)]
-    fn counts(this: &Self) -> &Counts {
+    pub(crate) fn counts(this: &Self) -> &Counts {
         // SAFETY: the handle's count keeps the block for as long as it is borrowed.
         unsafe { Self::header(this).counts() }
     }

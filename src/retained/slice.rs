@@ -32,7 +32,7 @@ impl<T: ?Sized> Retained<T> {
     pub(super) unsafe fn move_from_as(origin: Origin, source: NonNull<T>) -> Self {
         // SAFETY: the value is live.
         let layout = Layout::for_value(unsafe { source.as_ref() });
-        let place = HeaderPtr::allocate(origin, layout, Counts::unique(), false).value();
+        let place = HeaderPtr::allocate(origin, layout, Counts::for_this_thread(), false).value();
         // SAFETY: the new block was made for this layout, with the one count the handle takes.
         unsafe {
             copy_bytes(source.cast(), place, layout.size());

@@ -32,7 +32,7 @@ impl<T> Retained<T> {
         let head = HeaderPtr::allocate(
             Origin::here::<T>(),
             Layout::new::<T>(),
-            Counts::unique(),
+            Counts::for_this_thread(),
             zeroed,
         );
         // SAFETY: the block has this layout and one count, and any bytes are a `MaybeUninit`.
@@ -71,9 +71,14 @@ impl<T> Retained<[T]> {
         let Ok(layout) = Layout::array::<T>(len) else {
             header::too_large()
         };
-        let first = HeaderPtr::allocate(Origin::here::<[T]>(), layout, Counts::unique(), zeroed)
-            .value()
-            .cast();
+        let first = HeaderPtr::allocate(
+            Origin::here::<[T]>(),
+            layout,
+            Counts::for_this_thread(),
+            zeroed,
+        )
+        .value()
+        .cast();
         // SAFETY: the block has this layout and one count, and any bytes are a `MaybeUninit`.
         unsafe { Retained::from_value_ptr(NonNull::slice_from_raw_parts(first, len)) }
     }

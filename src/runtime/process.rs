@@ -30,6 +30,11 @@ pub(super) unsafe fn at_fork(moment: Fork) {
     unsafe {
         crate::diagnostics::recording::at_fork(moment)
     };
+    // SAFETY: the caller pairs the calls.
+    #[cfg(feature = "biased")]
+    unsafe {
+        super::header::bias::at_fork(moment)
+    };
 }
 
 /// The part of unloading that frees objects' blocks, and so may give this thread a state.
@@ -45,4 +50,7 @@ pub(super) fn before_unload() {
 ///
 /// No thread has a state, and none will run this copy of the crate again.
 #[allow(dead_code, reason = "only glibc unloads the crate")]
-pub(super) unsafe fn unload() {}
+pub(super) unsafe fn unload() {
+    #[cfg(feature = "biased")]
+    super::header::bias::unload();
+}

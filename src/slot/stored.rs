@@ -24,13 +24,15 @@ impl<T: ?Sized> Stored<T> {
 
     #[inline(always)]
     pub(super) fn new(handle: Retained<T>) -> Self {
+        // Readers count it from any thread, and must not wait to revoke a bias.
+        let handle = Retained::into_shared(handle);
         let head = if Self::THIN {
             Retained::header(&ManuallyDrop::new(handle))
         } else {
-            Retained::header(&ManuallyDrop::new(Retained::new_as(
+            Retained::header(&ManuallyDrop::new(Retained::into_shared(Retained::new_as(
                 Origin::INTERNAL,
                 handle,
-            )))
+            ))))
         };
         // SAFETY: the forgotten handle's count passes to the result.
         unsafe { Self::from_head(head) }

@@ -16,6 +16,7 @@
 //! | `0` | Unique |
 //! | below 2^63 | Alive, with up to 2^31 - 1 strong references |
 //! | 2^63 to 2^63 + 2^62 | Too many strong references: the threads that added them are aborting |
+//! | 2^63 + 2^62 to 2^63 + 2^62 + 2^61 | Not of this form, but [biased](bias) to one thread |
 //! | [`DEAD`] and above | No strong reference |
 //!
 //! So one load tells whether an object is unique. And the word turns negative exactly when a retain
@@ -30,6 +31,7 @@
 
 use std::io::Write;
 
+use super::bias;
 use crate::runtime::nounwind;
 use crate::runtime::sync::atomic::{AtomicU64, Ordering};
 
@@ -37,7 +39,7 @@ use crate::runtime::sync::atomic::{AtomicU64, Ordering};
 /// negative exactly when the strong count passes [`LIMIT`], or for a tracked object reaches it.
 pub(super) const STRONG: u64 = (1 << 32) + 3;
 /// One strong reference, and no `Weak`.
-const UNIQUE: u64 = 0;
+pub(super) const UNIQUE: u64 = 0;
 /// No strong reference, and one weak one.
 pub(super) const DEAD: u64 = STRONG.wrapping_neg();
 /// Past this either count aborts. Each has room for about 2^30 racing increments more.
@@ -75,7 +77,10 @@ pub(super) const fn unpack(word: u64) -> (u32, u32) {
 
 #[inline(always)]
 const fn is_tracked(word: u64) -> bool {
-    cfg!(feature = "collect") && !is_ordinary(word) && unpack(word).1 >= TRACKED
+    cfg!(feature = "collect")
+        && !is_ordinary(word)
+        && !bias::is_biased(word)
+        && unpack(word).1 >= TRACKED
 }
 
 /// The number of `Weak`s of a live object, without the collector's reference to a tracked one.
@@ -118,10 +123,16 @@ nounwind! {
 }
 
 impl Counts {
-    /// One strong reference, and no `Weak`. It is the all-zero word.
+    /// One strong reference, and no `Weak`. It is the all-zero word, and never biased.
     #[inline(always)]
     pub(crate) fn unique() -> Self {
         Self(AtomicU64::new(UNIQUE))
+    }
+
+    /// One strong reference and no `Weak`, biased to this thread if it has a tag.
+    #[inline(always)]
+    pub(crate) fn for_this_thread() -> Self {
+        Self(AtomicU64::new(bias::first_word()))
     }
 
     /// One weak reference, and no value yet.
@@ -141,6 +152,9 @@ impl Counts {
     #[inline]
     pub(crate) fn get(&self) -> (usize, usize) {
         let word = self.0.load(Ordering::Relaxed);
+        if let Some(strong) = bias::strong_count(word) {
+            return (strong, 0);
+        }
         match unpack(word).0 {
             0 => (0, 0),
             strong => (strong as usize, weak_handles(word) as usize),
@@ -152,7 +166,8 @@ impl Counts {
     pub(crate) fn is_unique(&self) -> bool {
         // Acquires from `release` and `release_weak`. Both counts come from one load, so a
         // handle that changes kind cannot slip between them.
-        self.0.load(Ordering::Acquire) == UNIQUE
+        let word = self.0.load(Ordering::Acquire);
+        word == UNIQUE || bias::is_unique(word)
     }
 
     /// Whether the object was unique when the caller released its last strong reference. Such a
@@ -160,16 +175,21 @@ impl Counts {
     #[inline(always)]
     pub(super) fn died_unique(&self) -> bool {
         // Relaxed: that release has acquired every other thread's uses.
-        self.0.load(Ordering::Relaxed) == UNIQUE
+        bias::died_unique(self.0.load(Ordering::Relaxed))
     }
 
+    /// Adds a strong reference, and returns whether the word is shared.
     #[inline(always)]
-    pub(crate) fn retain(&self) {
+    pub(super) fn retain(&self) -> bool {
+        if bias::try_retain(&self.0) {
+            return false;
+        }
         // Relaxed: the caller's own handle already orders it after the object's creation.
         let old = self.0.fetch_add(STRONG, Ordering::Relaxed);
         if old.wrapping_add(STRONG).cast_signed() < 0 {
             overflow(LIMIT);
         }
+        true
     }
 
     #[inline(always)]
@@ -183,8 +203,13 @@ impl Counts {
     #[cfg_attr(debug_assertions, inline)]
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn release(&self) -> bool {
-        if self.is_unique() {
+        // Acquires from other handles' releases, in case this one is unique.
+        let word = self.0.load(Ordering::Acquire);
+        if word == UNIQUE {
             return true;
+        }
+        if let Some(last) = bias::try_release(&self.0, word) {
+            return last;
         }
         // Releases this handle's uses to whoever finds itself last or unique.
         let old = self.0.fetch_add(DEAD, Ordering::Release);
@@ -212,6 +237,7 @@ impl Counts {
     /// Like [`Counts::release`], but it gives up the reference only if it is the last.
     #[inline]
     pub(crate) fn release_if_last(&self) -> bool {
+        // A biased word fails this test, rightly: if it is not unique, it has other strong handles.
         let last = |word: u64| (word < STRONG).then(|| word.wrapping_sub(STRONG));
         // Acquires from the decrement in `release`.
         self.is_unique()
@@ -239,6 +265,7 @@ impl Counts {
 
     #[inline]
     pub(crate) fn retain_weak(&self) {
+        bias::share(&self.0);
         // Relaxed: the caller's own handle already orders it after the object's creation.
         let old = self.0.fetch_add(1, Ordering::Relaxed);
         if !is_ordinary(old) {

@@ -28,11 +28,14 @@
 //! | File | Job |
 //! | --- | --- |
 //! | [`count`] | The count word, and the atomic operations on it |
+//! | [`bias`] | Counting without atomic instructions on the thread that made the object |
 //! | [`layout`] | A block's size, and the value's offset in it |
 //! | [`block`] | Allocating a block, and freeing it |
 //! | [`no_drop`] | Releasing an object that has no drop glue, by its size class alone |
 //! | [`tracked`], [`mark`] | The additions for the cycle collector |
 
+#[cfg_attr(not(feature = "biased"), path = "bias/off.rs")]
+pub(crate) mod bias;
 mod block;
 mod count;
 mod layout;
@@ -121,8 +124,10 @@ impl HeaderPtr {
     pub(crate) unsafe fn retain(self) {
         // SAFETY: the block of a live value is allocated.
         unsafe {
-            self.counts().retain();
-            self.touch();
+            // A tracked object is never biased.
+            if self.counts().retain() {
+                self.touch();
+            }
         }
     }
 
@@ -139,6 +144,17 @@ impl HeaderPtr {
             Some(mark) => mark.admit(|| counts.upgrade()),
             None => counts.upgrade(),
         }
+    }
+
+    /// Ends the object's bias, so that no later retain or release of it waits for another thread.
+    ///
+    /// # Safety
+    ///
+    /// The caller owns a strong reference, and has not lent it to another thread.
+    #[inline(always)]
+    pub(crate) unsafe fn share(self) {
+        // SAFETY: the caller's reference keeps the block allocated, and no other thread uses it.
+        unsafe { bias::share_owned(&self.counts().0) };
     }
 
     /// Gives up a strong reference that is not the last.

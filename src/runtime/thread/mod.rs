@@ -29,6 +29,8 @@ use super::sync::local;
 pub(crate) struct Local {
     /// Whether the thread has begun to end.
     exiting: Cell<bool>,
+    #[cfg(feature = "biased")]
+    pub(crate) bias: super::header::bias::ThreadState,
     #[cfg(feature = "collect")]
     pub(crate) collector: crate::collect::ThreadState,
     #[cfg(feature = "diagnostics")]
@@ -39,6 +41,8 @@ impl Local {
     const fn new() -> Self {
         Self {
             exiting: Cell::new(false),
+            #[cfg(feature = "biased")]
+            bias: super::header::bias::ThreadState::new(),
             #[cfg(feature = "collect")]
             collector: crate::collect::ThreadState::new(),
             #[cfg(feature = "diagnostics")]
@@ -57,7 +61,10 @@ impl Local {
 
     /// The steps of the exit routine that run no destructor. Unloading a library runs only these.
     /// The heap comes last, since every other step may free blocks.
-    fn release_resources(&self) {}
+    fn release_resources(&self) {
+        #[cfg(feature = "biased")]
+        self.bias.exit();
+    }
 }
 
 /// What the system's thread-specific storage says of this thread.

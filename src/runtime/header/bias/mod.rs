@@ -1,0 +1,163 @@
+//! Biased reference counting, with revocation: the thread that made an object counts it with
+//! ordinary loads and stores, until another thread needs to count it too.
+//!
+//! # Terms
+//!
+//! - A count word is *shared*, as [`count`](super::count) describes, or *biased*: a [`Tag`] and a
+//!   small strong count. A biased word may become shared. A shared word stays so.
+//! - A *tag* names a thread, its *owner*. New objects carry their thread's tag, if it has one.
+//! - A tag is *live* while its owner may write to the words that carry it, and *retired* once the
+//!   owner's last such write is complete. No tag is live twice.
+//! - To *revoke* a tag is to retire it from another thread. That covers all of its objects at once.
+//! - A [`Record`] is where an owner and its revokers meet. A tag includes the record's address.
+//!
+//! # The protocol
+//!
+//! ```text
+//! owner, for each retain or release        revoker, once for each tag
+//!
+//! busy = true                              record's tag = none
+//! light fence                              heavy fence
+//! if the record's tag is the word's:       wait until busy is false
+//!     store the new word                   mark the tag as retired
+//! busy = false
+//! ```
+//!
+//! This is Dekker's handshake with an asymmetric [`fence`]: either the owner sees that its tag is
+//! gone, or the revoker sees `busy` and waits. Once the tag is retired, any thread makes a word
+//! that carries it shared, by compare-exchange, and goes on with atomic instructions.
+//!
+//! The word always has the exact count, so reading it needs no revocation. Nor does releasing a
+//! unique object, which is how an object moves to another thread and dies there.
+//!
+//! A biased word has no room for a `Weak` or for a large count, so those make it shared first.
+//!
+//! | File | Job |
+//! | --- | --- |
+//! | this one | The operations on a count word |
+//! | [`word`] | The bits of a biased word |
+//! | [`record`] | The two sides of the handshake |
+//! | [`owner`] | When a thread takes a tag, and gives it up |
+//! | [`registry`] | The records of all threads, and the switch for the whole process |
+//! | [`fence`] | The light and the heavy fence |
+
+mod fence;
+mod owner;
+mod record;
+mod registry;
+mod word;
+
+use super::count::{DEAD, STRONG, UNIQUE};
+use crate::runtime::nounwind;
+use crate::runtime::sync::atomic::AtomicU64;
+use crate::runtime::sync::atomic::Ordering::{Acquire, Relaxed};
+pub(super) use owner::first_word;
+pub(crate) use owner::{ThreadState, enable};
+use record::Record;
+pub(crate) use registry::{at_fork, end, unload};
+use word::{MAX_EXTRA, Tag, extra, may_be_biased};
+pub(super) use word::{is_biased, is_unique, strong_count};
+
+/// Adds a strong reference, if this thread owns the word. If not, it returns false and the word is
+/// shared.
+#[cfg_attr(debug_assertions, inline)]
+#[cfg_attr(not(debug_assertions), inline(always))]
+pub(super) fn try_retain(counts: &AtomicU64) -> bool {
+    // Relaxed: an owner reads its own last store, and `share` loads the word again.
+    let word = counts.load(Relaxed);
+    if !may_be_biased(word) {
+        return false;
+    }
+    if store_as_owner(counts, word, MAX_EXTRA - 1, word.wrapping_add(1)) {
+        return true;
+    }
+    share_slowly(counts);
+    false
+}
+
+/// Gives up a strong reference if that takes no atomic instruction, and returns whether it was the
+/// last. Otherwise it returns `None` and the word is shared. `word` is from an `Acquire` load.
+#[cfg_attr(debug_assertions, inline)]
+#[cfg_attr(not(debug_assertions), inline(always))]
+pub(super) fn try_release(counts: &AtomicU64, word: u64) -> Option<bool> {
+    if !may_be_biased(word) {
+        return None;
+    }
+    if extra(word) == 0 {
+        if is_biased(word) {
+            return Some(true);
+        }
+    } else if store_as_owner(counts, word, MAX_EXTRA, word - 1) {
+        return Some(false);
+    }
+    share_slowly(counts);
+    None
+}
+
+/// Whether a last release left this word as it was, because the object was unique.
+#[inline(always)]
+pub(super) fn died_unique(word: u64) -> bool {
+    // One comparison covers both kinds of unique word: every other last release leaves a dead one.
+    word < DEAD
+}
+
+/// Makes the word shared, if it is not.
+#[inline(always)]
+pub(super) fn share(counts: &AtomicU64) {
+    // Relaxed: a shared word stays so, and `share_slowly` loads a biased one again.
+    if is_biased(counts.load(Relaxed)) {
+        share_slowly(counts);
+    }
+}
+
+/// Like [`share`], but for a unique object it never revokes.
+///
+/// # Safety
+///
+/// The caller owns a strong reference, and has not lent it to another thread.
+#[inline(always)]
+pub(super) unsafe fn share_owned(counts: &AtomicU64) {
+    // Acquires from the store in `Record::store_if_owner`.
+    let word = counts.load(Acquire);
+    if is_unique(word) {
+        // Relaxed: another thread can reach the object only by synchronising with this one.
+        counts.store(UNIQUE, Relaxed);
+    } else if is_biased(word) {
+        share_slowly(counts);
+    }
+}
+
+/// Whether the word carries this thread's live tag.
+pub(crate) fn is_owned_here(counts: &super::Counts) -> bool {
+    let live = owner::record().and_then(Record::live_tag);
+    live.is_some() && live == Tag::of(counts.0.load(Relaxed))
+}
+
+#[inline(always)]
+fn store_as_owner(counts: &AtomicU64, word: u64, max_extra: u64, new: u64) -> bool {
+    owner::record().is_some_and(|record| record.store_if_owner(counts, word, max_extra, new))
+}
+
+nounwind! {
+    /// Makes the word shared. It may wait for the word's owner, and may make a system call, but
+    /// does neither once the word's tag is retired.
+    #[cold]
+    #[inline(never)]
+    fn share_slowly(counts: &AtomicU64) {
+        let shared = |word| extra(word) * STRONG;
+        let word = counts.load(Relaxed);
+        let Some(tag) = Tag::of(word) else { return };
+        if store_as_owner(counts, word, MAX_EXTRA, shared(word)) {
+            return;
+        }
+        // SAFETY: a count word gets its tag only from `first_word`, which has it from a record.
+        unsafe { Record::of(tag) }.revoke(tag);
+        // `revoke` has acquired the owner's last store, which may be later than the load above.
+        let word = counts.load(Relaxed);
+        if is_biased(word) {
+            // It fails only if another thread has made the word shared. Relaxed: an exchange
+            // continues the release sequence of the owner's last store.
+            let _ = counts.compare_exchange(word, shared(word), Relaxed, Relaxed);
+        }
+    }
+}

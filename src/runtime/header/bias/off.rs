@@ -1,0 +1,50 @@
+//! Stands in for this folder when the `biased` feature is off: every count word is shared.
+
+use super::count::UNIQUE;
+use crate::runtime::sync::atomic::AtomicU64;
+
+#[inline(always)]
+pub(super) fn first_word() -> u64 {
+    UNIQUE
+}
+
+#[inline(always)]
+pub(super) const fn is_biased(_: u64) -> bool {
+    false
+}
+
+#[inline(always)]
+pub(super) fn is_unique(_: u64) -> bool {
+    false
+}
+
+#[inline(always)]
+pub(super) fn strong_count(_: u64) -> Option<usize> {
+    None
+}
+
+#[inline(always)]
+pub(super) fn try_retain(_: &AtomicU64) -> bool {
+    false
+}
+
+#[inline(always)]
+pub(super) fn try_release(_: &AtomicU64, _: u64) -> Option<bool> {
+    None
+}
+
+#[inline(always)]
+pub(super) fn died_unique(word: u64) -> bool {
+    word == UNIQUE
+}
+
+#[inline(always)]
+pub(super) fn share(_: &AtomicU64) {}
+
+/// # Safety
+///
+/// It has no preconditions with the feature off.
+#[inline(always)]
+pub(super) unsafe fn share_owned(_: &AtomicU64) {}
+
+pub(crate) fn end() {}
