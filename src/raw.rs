@@ -31,7 +31,7 @@ use crate::{Autoreleased, Object, Retained};
 #[inline]
 #[cfg_attr(feature = "diagnostics", track_caller)]
 pub unsafe fn retain<T: ?Sized>(object: *const T) {
-    // SAFETY: the duties are the same.
+    // SAFETY: `object` came from `into_raw` and is alive, and this thread may own a handle to it.
     unsafe { Retained::increment_strong_count(object) };
 }
 
@@ -43,7 +43,8 @@ pub unsafe fn retain<T: ?Sized>(object: *const T) {
 #[inline]
 #[cfg_attr(feature = "diagnostics", track_caller)]
 pub unsafe fn release<T: ?Sized>(object: *const T) {
-    // SAFETY: the duties are the same.
+    // SAFETY: `object` came from `into_raw`, and the caller gives up a count that this thread may
+    // release.
     unsafe { Retained::decrement_strong_count(object) };
 }
 
@@ -57,7 +58,7 @@ pub unsafe fn release<T: ?Sized>(object: *const T) {
 #[inline]
 #[track_caller]
 pub unsafe fn autorelease<T: ?Sized + 'static>(object: *const T) -> Autoreleased<T> {
-    // SAFETY: the caller gives up a count.
+    // SAFETY: `object` came from `into_raw`, and the caller gives up a count.
     unsafe { Retained::from_raw_for(Manual::Autorelease, object) }.autorelease()
 }
 

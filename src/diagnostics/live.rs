@@ -231,7 +231,7 @@ impl fmt::Display for Zombies {
         } = self;
         write!(
             f,
-            "zombies are on: {objects} dead objects hold {bytes} bytes, of at most {limit}"
+            "zombies are on: {objects} dead objects take {bytes} bytes, of at most {limit}"
         )
     }
 }

@@ -14,7 +14,7 @@ use crate::diagnostics::recording::zombies;
 
 /// Turns zombies on or off, as `AUTORELEASE_ZOMBIES` does at the start.
 ///
-/// While they are on, a dead object's memory is held back, and a [`raw`](crate::raw) call or
+/// While they are on, a dead object's memory is kept from reuse, and a [`raw`](crate::raw) call or
 /// [`from_raw`](crate::Retained::from_raw) on it panics with its history. Turning them off frees
 /// that memory.
 #[doc(alias = "NSZombieEnabled")]

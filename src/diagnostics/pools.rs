@@ -1,4 +1,5 @@
 //! The dump of this thread's pools.
+#![forbid(unsafe_code)]
 
 use std::cmp::Reverse;
 use std::fmt;
@@ -67,8 +68,8 @@ pub fn pools() -> Pools {
 
 fn describe(frame: &Frame) -> OpenPool {
     let mut counts = FxHashMap::default();
-    let (opened_at, high_water) = frame.inspect(|note| {
-        if let Some(added) = note.added {
+    let (opened_at, high_water) = frame.inspect(|metadata| {
+        if let Some(added) = metadata.added {
             *counts.entry(added).or_insert(0) += 1;
         }
     });

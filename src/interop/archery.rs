@@ -1,3 +1,5 @@
+//! archery's pointer kind, by which a collection is generic over its counted pointer.
+
 use std::fmt;
 use std::ptr::{self, NonNull};
 
@@ -16,14 +18,16 @@ use crate::Retained;
 /// ```
 #[repr(transparent)]
 pub struct RetainedK {
-    /// The pointer of a `Retained<T>`, for the `T` that it was made with.
+    /// # Invariants
+    ///
+    /// It is the pointer of a `Retained<T>`, for the `T` that it was made with, and owns its count.
     value: NonNull<()>,
 }
 
 // SAFETY: every use of the value is an unsafe call, and `SharedPointer`, which makes those
 // calls, is `Send` and `Sync` only where `T` is both.
 unsafe impl Send for RetainedK {}
-// SAFETY: as for `Send`.
+// SAFETY: no safe method reaches the value or its counts through a shared reference.
 unsafe impl Sync for RetainedK {}
 
 impl RetainedK {
@@ -77,7 +81,8 @@ unsafe impl SharedPointerKind for RetainedK {
 
     #[inline(always)]
     unsafe fn try_unwrap<T>(self) -> Result<T, Self> {
-        // SAFETY: the same `T`, and `self` has no destructor, so its count moves to the handle.
+        // SAFETY: the trait's callers pass the `T` that it was made with. `self` has no destructor,
+        // so its count moves to the handle.
         let handle = unsafe { Retained::from_value_ptr(self.value.cast::<T>()) };
         Retained::try_unwrap(handle).map_err(Self::erase)
     }
@@ -108,7 +113,7 @@ unsafe impl SharedPointerKind for RetainedK {
 
     #[inline(always)]
     unsafe fn drop<T>(&mut self) {
-        // SAFETY: the same `T`, and the trait's callers do not use it again.
+        // SAFETY: the trait's callers pass the `T` that it was made with, and do not use it again.
         unsafe { ptr::drop_in_place(self.handle_mut::<T>()) };
     }
 }

@@ -1,4 +1,5 @@
 //! As with `Arc`, a handle is written as its value, so sharing is not kept.
+#![forbid(unsafe_code)]
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
@@ -43,7 +44,7 @@ impl<'de, T: Deserialize<'de>> Deserialize<'de> for Weak<T> {
     }
 }
 
-/// A slot is written as what it holds.
+/// A slot is written as its content.
 macro_rules! slot_as {
     ($($slot:ident: $content:ty),*) => {$(
         impl<T: ?Sized + Serialize> Serialize for $slot<T> {

@@ -1,3 +1,5 @@
+//! The marker traits by which self-referential structs know that a value does not move.
+
 use stable_deref_trait::{CloneStableDeref, StableDeref};
 
 use crate::Retained;

@@ -35,7 +35,7 @@ macro_rules! from_text {
             #[inline(always)]
             #[cfg_attr(feature = "diagnostics", track_caller)]
             fn from(text: &$text) -> Self {
-                // SAFETY: the type is plain bytes, so copying them clones it.
+                // SAFETY: `text` is live, and its type is only bytes, so copying them clones it.
                 unsafe { Self::move_from(NonNull::from(text)) }
             }
         }

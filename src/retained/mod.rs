@@ -1,4 +1,27 @@
-//! [`Retained`], the crate's counted pointer.
+//! [`Retained`], the crate's pointer with atomic reference counting, and its relatives.
+//!
+//! An *object* is a value in a *block* of the heap, with its counts in a *header* just before it.
+//! A *handle* points at the value and owns one count. This folder gives those a safe, typed
+//! interface; [`runtime::header`](crate::runtime::header) has the counts themselves.
+//!
+//! ```text
+//!                  [ header | value               ]
+//! Retained<T> --------------^    one strong count: keeps the value alive
+//! Weak<T> ------------------^    one weak count: keeps only the block allocated
+//!
+//!                  [ header | len | H | T, T, T.. ]
+//! ThinRetained<H, T> -------^    one strong count; the length is not in the pointer
+//! ```
+//!
+//! | File | Job |
+//! | --- | --- |
+//! | this one | Making a sized object, retaining, releasing, and dropping the value |
+//! | [`weak`], [`thin`] | The other two handles |
+//! | [`slice`](mod@slice), [`header_slice`], [`format`](mod@format), [`fill`] | Making unsized objects |
+//! | [`uninit`] | Objects whose value is written later |
+//! | [`unique`] | Writing to a value, or taking it, through the only handle |
+//! | [`pointers`], [`unsize`] | Changing a handle's type, or making it a raw pointer |
+//! | [`convert`], [`traits`] | std's traits, as `Arc` has them |
 
 mod convert;
 mod fill;
@@ -32,7 +55,7 @@ use crate::runtime::heap::Class;
 use crate::runtime::hooks::{Origin, Record};
 use crate::runtime::stack::{self, HasRoom};
 
-/// An atomically counted pointer that holds one count of its object.
+/// An atomically counted pointer that owns one count of its object.
 ///
 /// It has [`Arc`](std::sync::Arc)'s functions under the same names. It allocates faster, has a
 /// one-word header, and drops a chain of any length without overflowing the stack. The
@@ -53,7 +76,7 @@ pub struct Retained<T: ?Sized> {
     /// # Invariants
     ///
     /// It points at the live value of a block made for that value's layout, may reach the whole
-    /// block, and holds one strong count.
+    /// block, and owns one strong count.
     value: NonNull<T>,
     owns: PhantomData<T>,
 }
@@ -94,7 +117,7 @@ impl<T> Retained<T> {
 }
 
 impl<T: ?Sized> Retained<T> {
-    /// Adds one to the count, and returns the handle that holds it. It is the same as `clone`.
+    /// Adds one to the count, and returns the handle that owns it. It is the same as `clone`.
     #[inline(always)]
     #[must_use = "dropping the new handle undoes the retain"]
     pub fn retain(&self) -> Self {
@@ -169,7 +192,7 @@ impl<T: ?Sized> Retained<T> {
 
     #[inline(always)]
     pub(crate) fn header(this: &Self) -> HeaderPtr {
-        // SAFETY: the type's invariant.
+        // SAFETY: by the invariant it points at the value of an allocated block.
         unsafe { HeaderPtr::of(this.value) }
     }
 
@@ -181,10 +204,11 @@ impl<T: ?Sized> Retained<T> {
 
     /// # Safety
     ///
-    /// The caller has given up the object's last strong handle.
+    /// `value` was a handle's pointer, and the caller has released that handle's count, which was
+    /// the object's last strong one.
     #[inline(never)]
     unsafe fn destroy(value: NonNull<T>) {
-        // SAFETY: the duties are the same.
+        // SAFETY: the caller released the last strong count, and exactly one of these runs.
         unsafe {
             if stack::has_room() {
                 Self::destroy_nested(value);
@@ -198,41 +222,45 @@ impl<T: ?Sized> Retained<T> {
     ///
     /// # Safety
     ///
-    /// As for [`Retained::destroy`].
+    /// `value` was a handle's pointer, and the caller has released that handle's count, which was
+    /// the object's last strong one.
     #[inline(never)]
     unsafe fn destroy_nested(value: NonNull<T>) {
-        // SAFETY: the duties are the same.
+        // SAFETY: the caller released the last strong count.
         unsafe { Self::destroy_here(value) };
     }
 
     /// # Safety
     ///
-    /// As for [`Retained::destroy`].
+    /// `value` was a handle's pointer, and the caller has released that handle's count, which was
+    /// the object's last strong one.
     #[inline(never)]
     unsafe fn destroy_with_room(value: NonNull<T>) {
         stack::with_room(
             #[inline(always)]
-            // SAFETY: the duties are the same.
+            // SAFETY: the caller released the last strong count, and this closure runs once.
             move || unsafe { Self::destroy_here(value) },
         );
     }
 
     /// # Safety
     ///
-    /// As for [`Retained::destroy`].
+    /// `value` was a handle's pointer, and the caller has released that handle's count, which was
+    /// the object's last strong one.
     #[inline(always)]
     unsafe fn destroy_here(value: NonNull<T>) {
-        /// Lets go of the memory if the value's destructor panics.
+        /// Deallocates the block if the value's destructor panics.
         struct OnUnwind(NonNull<u8>, Layout);
         impl Drop for OnUnwind {
             #[inline(always)]
             fn drop(&mut self) {
-                // SAFETY: as for the call that the panic skipped.
+                // SAFETY: the last strong count is gone, the value's drop has ended by unwinding,
+                // and the block was made for this layout.
                 unsafe { HeaderPtr::of(self.0).deallocate_after_panic(self.1) };
             }
         }
         // SAFETY: being last, the caller owns the value, which is live until dropped here. The
-        // head is found afterwards, so that it takes no register meanwhile.
+        // header is found afterwards, so that it takes no register meanwhile.
         unsafe {
             let layout = Layout::for_value(value.as_ref());
             let on_unwind = OnUnwind(value.cast(), layout);
@@ -247,7 +275,7 @@ impl<T: ?Sized> Retained<T> {
     /// `value` is a handle's pointer, and the value is live.
     #[inline(always)]
     unsafe fn block_of(value: NonNull<T>) -> (HeaderPtr, Layout) {
-        // SAFETY: the caller's duty.
+        // SAFETY: a handle's pointer has a header before it, and the value is live to measure.
         unsafe { (HeaderPtr::of(value), Layout::for_value(value.as_ref())) }
     }
 }
@@ -258,13 +286,14 @@ impl<T: ?Sized> Drop for Retained<T> {
         if !Self::counts(self).release() {
             return;
         }
-        // SAFETY: this was the last strong handle.
+        // SAFETY: this handle's count was the last strong one, so the value is live and nothing
+        // else can reach it.
         unsafe {
             if mem::needs_drop::<T>() {
                 Self::destroy(self.value);
             } else {
-                let (head, layout) = Self::block_of(self.value);
-                head.deallocate(layout, false);
+                let (header, layout) = Self::block_of(self.value);
+                header.deallocate(layout, false);
             }
         }
     }

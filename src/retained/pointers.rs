@@ -22,7 +22,7 @@ impl<T: ?Sized> Retained<T> {
         Self::into_value_ptr(this).as_ptr()
     }
 
-    /// Makes a handle that takes over one of the counts held through a raw pointer.
+    /// Makes a handle that takes over one of a raw pointer's counts.
     ///
     /// # Safety
     ///
@@ -31,13 +31,14 @@ impl<T: ?Sized> Retained<T> {
     #[inline]
     #[cfg_attr(feature = "diagnostics", track_caller)]
     pub unsafe fn from_raw(pointer: *const T) -> Self {
-        // SAFETY: the duties are the same.
+        // SAFETY: `pointer` came from `into_raw`, and the caller gives up one count.
         unsafe { Self::from_raw_for(Manual::FromRaw, pointer) }
     }
 
     /// # Safety
     ///
-    /// As for [`Retained::from_raw`].
+    /// `pointer` is as [`Retained::from_raw`] requires. The caller gives up one count, or else
+    /// never drops the result and keeps the object alive while using it.
     #[inline(always)]
     #[cfg_attr(feature = "diagnostics", track_caller)]
     pub(crate) unsafe fn from_raw_for(call: Manual, pointer: *const T) -> Self {
@@ -45,8 +46,11 @@ impl<T: ?Sized> Retained<T> {
         // made after the check, so that a refused call releases nothing.
         unsafe {
             let value = NonNull::new_unchecked(pointer.cast_mut());
-            let head = HeaderPtr::of(value);
-            head.record().as_ref().check(call, || head.counts().get().0);
+            let header = HeaderPtr::of(value);
+            header
+                .record()
+                .as_ref()
+                .check(call, || header.counts().get().0);
             Self::from_value_ptr(value)
         }
     }
@@ -68,11 +72,11 @@ impl<T: ?Sized> Retained<T> {
     ///
     /// # Safety
     ///
-    /// As for [`Retained::from_raw`].
+    /// `pointer` is as [`Retained::from_raw`] requires, and the caller gives up one count.
     #[inline]
     #[cfg_attr(feature = "diagnostics", track_caller)]
     pub unsafe fn decrement_strong_count(pointer: *const T) {
-        // SAFETY: the caller gives up a count.
+        // SAFETY: `pointer` came from `into_raw`, and the caller gives up one count.
         Self::release(unsafe { Self::from_raw_for(Manual::Release, pointer) });
     }
 
@@ -85,7 +89,8 @@ impl<T: ?Sized> Retained<T> {
         cast: impl FnOnce(*mut T) -> *mut U,
     ) -> Retained<U> {
         let value = cast(Self::into_value_ptr(this).as_ptr());
-        // SAFETY: the same block, count and layout.
+        // SAFETY: `cast` keeps the address, so it is the same block, and the count moves to the
+        // new handle. The caller says that the value is a valid `U` of that layout.
         unsafe { Retained::from_value_ptr(NonNull::new_unchecked(value)) }
     }
 }
@@ -99,7 +104,7 @@ impl Retained<dyn Any + Send + Sync> {
     #[inline]
     pub fn downcast<T: Any + Send + Sync>(self) -> Result<Retained<T>, Self> {
         if (*self).is::<T>() {
-            // SAFETY: the value is a `T`.
+            // SAFETY: `is` found that the value is a `T`, and the cast keeps the address.
             Ok(unsafe { Self::cast(self, <*mut _>::cast) })
         } else {
             Err(self)

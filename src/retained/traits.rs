@@ -1,4 +1,5 @@
 //! The std traits that a `Retained` has because its value has them.
+#![forbid(unsafe_code)]
 
 use std::error::Error;
 use std::fs::File;

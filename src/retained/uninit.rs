@@ -29,14 +29,14 @@ impl<T> Retained<T> {
     #[inline(always)]
     #[cfg_attr(feature = "diagnostics", track_caller)]
     fn with_room(zeroed: bool) -> Retained<MaybeUninit<T>> {
-        let head = HeaderPtr::allocate(
+        let header = HeaderPtr::allocate(
             Origin::here::<T>(),
             Layout::new::<T>(),
             Counts::for_this_thread(),
             zeroed,
         );
         // SAFETY: the block has this layout and one count, and any bytes are a `MaybeUninit`.
-        unsafe { Retained::from_value_ptr(head.value().cast()) }
+        unsafe { Retained::from_value_ptr(header.value().cast()) }
     }
 }
 
@@ -93,7 +93,7 @@ impl<T> Retained<MaybeUninit<T>> {
     #[inline]
     #[must_use]
     pub unsafe fn assume_init(self) -> Retained<T> {
-        // SAFETY: the caller's duty; the layouts are the same.
+        // SAFETY: the caller says that the value is a valid `T`, which has the same layout.
         unsafe { Self::cast(self, <*mut _>::cast) }
     }
 }
@@ -107,7 +107,7 @@ impl<T> Retained<[MaybeUninit<T>]> {
     #[inline(always)]
     #[must_use]
     pub unsafe fn assume_init(self) -> Retained<[T]> {
-        // SAFETY: the caller's duty; the layouts are the same.
+        // SAFETY: the caller says that every element is a valid `T`, which has the same layout.
         unsafe { Self::cast(self, |slice| slice as *mut [T]) }
     }
 }

@@ -81,8 +81,8 @@ impl<T> Retained<T> {
     unsafe fn take(this: ManuallyDrop<Self>) -> T {
         // SAFETY: being last, the caller owns the value, and it is read before the memory goes.
         unsafe {
-            let ((head, layout), value) = (Self::block_of(this.value), this.value.read());
-            head.deallocate(layout, false);
+            let ((header, layout), value) = (Self::block_of(this.value), this.value.read());
+            header.deallocate(layout, false);
             value
         }
     }
@@ -134,9 +134,9 @@ impl<T: ?Sized> Retained<T> {
             // SAFETY: being last, this thread owns the value. It moves, and the spent handle is
             // forgotten. Nothing between can unwind: a block of this layout was made before.
             unsafe {
-                let (head, layout) = Self::block_of(this.value);
+                let (header, layout) = Self::block_of(this.value);
                 mem::forget(mem::replace(this, Self::move_from(this.value)));
-                head.deallocate(layout, false);
+                header.deallocate(layout, false);
             }
         } else {
             let copy = T::to_retained(this);

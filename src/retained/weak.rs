@@ -26,7 +26,7 @@ use crate::runtime::hooks::Origin;
 pub struct Weak<T: ?Sized> {
     /// # Invariants
     ///
-    /// Its address is [`NOWHERE`], or it is a `Retained`'s pointer and has one weak hold.
+    /// Its address is [`NOWHERE`], or it is a `Retained`'s pointer and owns one weak count.
     value: NonNull<T>,
 }
 
@@ -35,11 +35,11 @@ const NOWHERE: NonZero<usize> = NonZero::<usize>::MAX;
 
 // SAFETY: it upgrades to a `Retained`, so it has the same bounds.
 unsafe impl<T: ?Sized + Send + Sync> Send for Weak<T> {}
-// SAFETY: as for `Send`.
+// SAFETY: a shared `Weak` upgrades to an owned `Retained`, which these bounds make `Send`.
 unsafe impl<T: ?Sized + Send + Sync> Sync for Weak<T> {}
 
 impl<T> Retained<T> {
-    /// Makes an object that holds weak handles to itself. They upgrade once `make` has returned.
+    /// Makes an object that contains weak handles to itself. They upgrade once `make` has returned.
     ///
     /// ```
     /// use autorelease::{Retained, Weak};
@@ -51,18 +51,18 @@ impl<T> Retained<T> {
     #[inline]
     #[cfg_attr(feature = "diagnostics", track_caller)]
     pub fn new_cyclic<F: FnOnce(&Weak<T>) -> T>(make: F) -> Self {
-        let head = HeaderPtr::allocate_unborn(Origin::here::<T>(), Layout::new::<T>());
-        // INVARIANT: it takes the one weak hold of an unborn object.
+        let header = HeaderPtr::allocate_unborn(Origin::here::<T>(), Layout::new::<T>());
+        // INVARIANT: it takes the one weak count of an unborn object.
         let weak = Weak {
-            value: head.value().cast(),
+            value: header.value().cast(),
         };
         let value = make(&weak);
         let place = ManuallyDrop::new(weak).value;
-        // SAFETY: no handle reads the value while the strong count is zero, and the weak hold
+        // SAFETY: no handle reads the value while the strong count is zero, and the weak count
         // becomes the one that the strong handles share.
         unsafe {
             place.write(value);
-            head.counts().bring_to_life();
+            header.counts().bring_to_life();
             Self::from_value_ptr(place)
         }
     }
@@ -94,7 +94,8 @@ impl<T: ?Sized> Weak<T> {
     #[inline]
     #[must_use]
     pub fn upgrade(&self) -> Option<Retained<T>> {
-        // SAFETY: this handle has a weak hold, and the new one takes the count just added.
+        // SAFETY: this handle's weak count keeps the block allocated, and the new handle takes the
+        // strong count just added.
         unsafe {
             self.header()?
                 .upgrade()
@@ -143,7 +144,7 @@ impl<T: ?Sized> Weak<T> {
     /// alignment, and it is taken back only once.
     #[inline]
     pub unsafe fn from_raw(pointer: *const T) -> Self {
-        // SAFETY: it was a `Weak`'s pointer.
+        // SAFETY: it was a `Weak`'s pointer, so it is not null.
         let value = unsafe { NonNull::new_unchecked(pointer.cast_mut()) };
         Self { value }
     }
@@ -156,8 +157,8 @@ impl<T: ?Sized> Weak<T> {
 
     #[inline]
     fn counts(&self) -> Option<&Counts> {
-        // SAFETY: the weak hold keeps the block for as long as the handle is borrowed.
-        self.header().map(|head| unsafe { head.counts() })
+        // SAFETY: the weak count keeps the block for as long as the handle is borrowed.
+        self.header().map(|header| unsafe { header.counts() })
     }
 }
 
@@ -174,9 +175,9 @@ impl<T: ?Sized> Clone for Weak<T> {
 impl<T: ?Sized> Drop for Weak<T> {
     #[inline]
     fn drop(&mut self) {
-        if let Some(head) = self.header() {
-            // SAFETY: the handle has a weak hold.
-            unsafe { head.release_weak() };
+        if let Some(header) = self.header() {
+            // SAFETY: the handle owns a weak count, and is not used again.
+            unsafe { header.release_weak() };
         }
     }
 }

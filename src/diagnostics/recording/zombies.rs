@@ -59,7 +59,7 @@ fn read_variable() {
 fn announce() {
     let (_, _, limit) = usage();
     report(format!(
-        "zombies are on; up to {limit} bytes of dead objects are held back"
+        "zombies are on; up to {limit} bytes of dead objects are kept in quarantine"
     ));
 }
 
