@@ -8,6 +8,7 @@ use autorelease::{
     AutoreleasePool, DetachedPool, Object, OptionSlot, PoolIteratorExt, Retained, Trace, with_pool,
 };
 
+use crate::common::exit::system_thread;
 use crate::common::{Drops, alone, on_drop, panic_message, quiet_panic, scaled};
 
 /// More new objects than it takes to make a collection due in a small heap.
@@ -180,9 +181,10 @@ fn another_thread_never_looks_at_local_objects() {
 
 #[test]
 fn a_thread_collects_its_local_cycles_when_it_ends() {
-    let worker = thread::spawn(|| litter(3));
-    let id = worker.thread().id();
-    assert_eq!(worker.join().unwrap().threads(), [id; 3]);
+    let (drops, id) = thread::spawn(|| (litter(3), system_thread()))
+        .join()
+        .unwrap();
+    assert_eq!(drops.system_threads(), [id; 3]);
 }
 
 #[test]

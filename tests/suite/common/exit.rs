@@ -101,6 +101,22 @@ pub fn thread_id() -> ThreadId {
     THREAD_ID.get().unwrap_or_else(|| thread::current().id())
 }
 
+/// The system's id for this thread. With key-based thread-locals, std gives a thread a new
+/// `ThreadId` as it ends, and this one stays the same.
+pub fn system_thread() -> usize {
+    cfg_select! {
+        // SAFETY: it has no precondition.
+        unix => { unsafe { libc::pthread_self() as usize } }
+        windows => {
+            #[link(name = "kernel32")]
+            unsafe extern "system" {
+                safe fn GetCurrentThreadId() -> u32;
+            }
+            GetCurrentThreadId() as usize
+        }
+    }
+}
+
 /// Fixes the turn of [`at_exit`]'s jobs. Call it before the thread first uses the crate.
 pub fn take_turn(turn: Turn) {
     THREAD_ID.set(Some(thread::current().id()));

@@ -32,7 +32,7 @@ pub const fn scaled(full: usize, small: usize) -> usize {
 
 /// A record of which [`Probe`]s were dropped, in what order and on which threads.
 #[derive(Clone, Debug, Default)]
-pub struct Drops(Arc<Mutex<Vec<(u32, ThreadId)>>>);
+pub struct Drops(Arc<Mutex<Vec<(u32, ThreadId, usize)>>>);
 
 impl Drops {
     pub fn new() -> Self {
@@ -45,11 +45,16 @@ impl Drops {
     }
 
     pub fn ids(&self) -> Vec<u32> {
-        self.0.lock().iter().map(|&(id, _)| id).collect()
+        self.0.lock().iter().map(|&(id, ..)| id).collect()
     }
 
     pub fn threads(&self) -> Vec<ThreadId> {
-        self.0.lock().iter().map(|&(_, thread)| thread).collect()
+        self.0.lock().iter().map(|&(_, thread, _)| thread).collect()
+    }
+
+    /// Like `threads`, for drops at thread exit: see [`exit::system_thread`].
+    pub fn system_threads(&self) -> Vec<usize> {
+        self.0.lock().iter().map(|&(.., thread)| thread).collect()
     }
 }
 
@@ -62,7 +67,8 @@ pub struct Probe {
 
 impl Drop for Probe {
     fn drop(&mut self) {
-        self.drops.0.lock().push((self.id, exit::thread_id()));
+        let record = (self.id, exit::thread_id(), exit::system_thread());
+        self.drops.0.lock().push(record);
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::mpsc;
 
 use autorelease::{AutoreleasePool, Object, Retained, with_pool};
 
-use crate::common::exit::{TURNS, Turn, at_exit, order_is_fixed, take_turn};
+use crate::common::exit::{TURNS, Turn, at_exit, order_is_fixed, system_thread, take_turn};
 use crate::common::{Drops, on_drop, on_leaky_thread, on_thread, quiet_panic, temporary};
 
 #[test]
@@ -18,10 +18,10 @@ fn frames_left_open_release_their_autoreleases_newest_first_on_their_own_thread(
             temporary(drops.probe(id + 1));
         }
         assert_eq!(drops.ids(), [0; 0]);
-        std::thread::current().id()
+        system_thread()
     });
     assert_eq!(drops.ids(), [3, 2, 1, 0]);
-    assert_eq!(drops.threads(), [thread; 4]);
+    assert_eq!(drops.system_threads(), [thread; 4]);
 }
 
 #[test]

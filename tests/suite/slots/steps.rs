@@ -877,8 +877,11 @@ fn a_guard_in_a_thread_local_keeps_its_reads_until_it_drops<T: Kind + ?Sized>() 
             let pool = AutoreleasePool::new();
             slot.get(&pool);
             at_exit(move || {
-                // A new thread may take over what this one used for its reads.
-                stalled_reader(&slot)();
+                // A new thread may take over what this one used for its reads. Windows
+                // starts no thread while another is in a thread-local destructor.
+                if !cfg!(windows) {
+                    stalled_reader(&slot)();
+                }
                 drop(slot);
                 report.send(log.ids()).unwrap();
                 drop(pool);
