@@ -1,12 +1,27 @@
-//! Room on the stack for destructors, however deeply they nest.
+//! Room on the call stack for destructors, however deeply they nest: a segmented stack.
 //!
-//! The outermost destructor notes where on the stack it is. One that would start too far from
-//! there goes on in a separate stack segment, and so on from segment to segment. Drops still
-//! nest as they are written, so their order is kept and so is everything they borrow.
+//! Drops still nest as they are written, so their order is kept and so is everything they borrow.
+//!
+//! - A *window* is a part of a stack in which destructors may start. The outermost destructor opens
+//!   a small one where it finds itself.
+//! - An *extension* is a stack that the crate maps. A destructor that would start outside every
+//!   window runs on a new one.
+//! - The *reserve* is the part of an extension below its window. It is as large as the thread's
+//!   own stack, so any destructor that fits there fits here. Unused, it costs only address space.
+//!
+//! ```text
+//! caller's stack      extension          extension
+//! +-----------+   +->+-----------+   +->+-----------+
+//! | caller    |   |  | window    |   |  | window,   |
+//! +-----------+   |  +-----------+---+  | doubled   |
+//! | window    |   |  | reserve   |      +-----------+--> ...
+//! +-----------+---+  +-----------+      | reserve   |
+//! |           |                         +-----------+
+//! ```
 
 use std::cell::Cell;
 
-use crate::runtime::sync::local;
+use crate::runtime::{nounwind, thread};
 
 cfg_select! {
     // Cargo.toml has the same list.
@@ -26,26 +41,52 @@ cfg_select! {
             )
         )
     ) => {
-        mod segment;
-        use segment::{in_a_segment, on_new_segment};
+        mod bounds;
+        mod extension;
+        mod sanitizer;
+        mod window;
+        use window::WindowSet;
     }
     _ => {
-        fn in_a_segment(_: usize) -> bool {
-            false
-        }
+        /// Where stacks cannot be switched, the whole stack is one window.
+        struct WindowSet;
 
-        fn on_new_segment(work: &mut dyn FnMut()) {
-            work();
+        impl WindowSet {
+            const fn new() -> Self {
+                Self
+            }
+
+            fn contain(&self, _: usize) -> bool {
+                true
+            }
+
+            fn run_in_new(_: usize, work: &mut dyn FnMut()) {
+                work();
+            }
+
+            fn go_idle(&self) {}
         }
     }
 }
 
-/// How much of the caller's stack a chain of drops may take.
-const CALLERS_SHARE: usize = 16 << 10;
+/// The size of the outermost window: how much of the caller's stack a chain of drops may take.
+const FIRST_WINDOW: usize = 16 << 10;
 
-local! {
-    /// Where the outermost destructor's share of the stack ends, or 0 if none is running.
-    static FLOOR: Cell<usize> = Cell::new(0);
+/// A thread's part of this module.
+pub(crate) struct ThreadState {
+    /// The lowest address of the outermost window, or 0 if no destructor is running.
+    floor: Cell<usize>,
+    /// All the other windows.
+    further: WindowSet,
+}
+
+impl ThreadState {
+    pub(crate) const fn new() -> Self {
+        Self {
+            floor: Cell::new(0),
+            further: WindowSet::new(),
+        }
+    }
 }
 
 /// Says that the caller is inside [`with_room`]. It is `pub` because a hidden method of `Object`
@@ -53,32 +94,46 @@ local! {
 #[derive(Debug)]
 pub struct HasRoom(pub(crate) ());
 
-/// Whether a destructor is running already, and another may start this close below it.
+#[inline(always)]
+fn floor() -> usize {
+    // SAFETY: this only reads, and is done with the state at once.
+    unsafe { thread::current_or_empty() }.stack.floor.get()
+}
+
+/// Whether a destructor is running already, and another may start here, in its window.
 #[inline(always)]
 pub(crate) fn has_room() -> bool {
-    stack_pointer().wrapping_sub(FLOOR.with(Cell::get)) <= CALLERS_SHARE
+    stack_pointer().wrapping_sub(floor()) <= FIRST_WINDOW
 }
 
 /// Runs `work`, which runs destructors, where there is stack for it.
 #[inline(always)]
 pub(crate) fn with_room(work: impl FnOnce()) {
+    /// Closes the outermost window, if this call opened it.
     struct Close(bool);
     impl Drop for Close {
         #[inline(always)]
         fn drop(&mut self) {
             if self.0 {
-                FLOOR.with(|floor| floor.set(0));
+                thread::with(|local| {
+                    local.stack.floor.set(0);
+                    local.stack.further.go_idle();
+                });
             }
         }
     }
 
     let here = stack_pointer();
-    let outermost = FLOOR.with(Cell::get) == 0;
-    if outermost {
-        FLOOR.with(|floor| floor.set(here.wrapping_sub(CALLERS_SHARE)));
-    } else if !has_room() && !in_a_segment(here) {
-        // Either the room is used up, or a destructor has switched to a coroutine's stack.
-        return elsewhere(work);
+    let outermost = thread::with(|local| {
+        let outermost = local.stack.floor.get() == 0;
+        if outermost {
+            local.stack.floor.set(here.wrapping_sub(FIRST_WINDOW));
+        }
+        outermost
+    });
+    if !outermost && !has_room() && !in_further_window(here) {
+        // Either the window is used up, or a destructor has switched to a coroutine's stack.
+        return in_new_window(here, work);
     }
     let _close = Close(outermost);
     work();
@@ -87,14 +142,22 @@ pub(crate) fn with_room(work: impl FnOnce()) {
 /// Whether a release or a drain is running a destructor on this thread.
 #[cfg(feature = "collect")]
 pub(crate) fn in_destructor() -> bool {
-    FLOOR.with(Cell::get) != 0
+    thread::with(|local| local.stack.floor.get() != 0)
+}
+
+nounwind! {
+    #[cold]
+    #[inline(never)]
+    fn in_further_window(here: usize) -> bool {
+        thread::with(|local| local.stack.further.contain(here))
+    }
 }
 
 #[cold]
 #[inline(never)]
-fn elsewhere(work: impl FnOnce()) {
+fn in_new_window(here: usize, work: impl FnOnce()) {
     let mut work = Some(work);
-    on_new_segment(&mut || work.take().expect("it runs once")());
+    WindowSet::run_in_new(here, &mut || work.take().expect("it runs once")());
 }
 
 #[inline(always)]

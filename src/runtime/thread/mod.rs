@@ -31,6 +31,7 @@ pub(crate) struct Local {
     exiting: Cell<bool>,
     #[cfg(feature = "biased")]
     pub(crate) bias: super::header::bias::ThreadState,
+    pub(crate) stack: super::stack::ThreadState,
     #[cfg(feature = "collect")]
     pub(crate) collector: crate::collect::ThreadState,
     #[cfg(feature = "diagnostics")]
@@ -43,6 +44,7 @@ impl Local {
             exiting: Cell::new(false),
             #[cfg(feature = "biased")]
             bias: super::header::bias::ThreadState::new(),
+            stack: super::stack::ThreadState::new(),
             #[cfg(feature = "collect")]
             collector: crate::collect::ThreadState::new(),
             #[cfg(feature = "diagnostics")]
