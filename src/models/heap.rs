@@ -11,7 +11,7 @@ use crate::runtime::heap;
 use crate::runtime::sync::exit_thread;
 
 /// Under loom, a page holds three of these.
-const BLOCK: Layout = Layout::new::<[u64; 8]>();
+const BLOCK: Layout = Layout::new::<[u64; 16]>();
 
 /// For each address, whether it is handed out, in a cell on which loom sees races.
 #[derive(Clone, Default)]
@@ -39,7 +39,7 @@ impl Ledger {
         for block in blocks {
             self.set(block, false);
             // SAFETY: it came from `alloc`, and the ledger shows that it was not freed since.
-            unsafe { heap::free(block, BLOCK, false) };
+            unsafe { heap::free(block, BLOCK, heap::Inlining::Least) };
         }
     }
 

@@ -52,6 +52,7 @@ use crate::object::Object;
 use crate::runtime::header::Counts;
 use crate::runtime::header::{self, HeaderPtr};
 use crate::runtime::heap::Class;
+use crate::runtime::heap::Inlining;
 use crate::runtime::hooks::{Origin, Record};
 use crate::runtime::stack::{self, HasRoom};
 
@@ -266,7 +267,7 @@ impl<T: ?Sized> Retained<T> {
             let on_unwind = OnUnwind(value.cast(), layout);
             value.drop_in_place();
             mem::forget(on_unwind);
-            HeaderPtr::of(value).deallocate(layout, true);
+            HeaderPtr::of(value).deallocate(layout, Inlining::Most);
         }
     }
 
@@ -293,7 +294,7 @@ impl<T: ?Sized> Drop for Retained<T> {
                 Self::destroy(self.value);
             } else {
                 let (header, layout) = Self::block_of(self.value);
-                header.deallocate(layout, false);
+                header.deallocate(layout, Inlining::Least);
             }
         }
     }

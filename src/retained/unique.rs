@@ -5,6 +5,7 @@ use std::mem::{self, ManuallyDrop};
 use std::path::Path;
 
 use super::Retained;
+use crate::runtime::heap::Inlining;
 
 /// A value that [`Retained::make_mut`] can copy into a new object: anything `Clone`, slices of
 /// such, `str`, `CStr`, `OsStr` and `Path`.
@@ -82,7 +83,7 @@ impl<T> Retained<T> {
         // SAFETY: being last, the caller owns the value, and it is read before the memory goes.
         unsafe {
             let ((header, layout), value) = (Self::block_of(this.value), this.value.read());
-            header.deallocate(layout, false);
+            header.deallocate(layout, Inlining::Least);
             value
         }
     }
@@ -136,7 +137,7 @@ impl<T: ?Sized> Retained<T> {
             unsafe {
                 let (header, layout) = Self::block_of(this.value);
                 mem::forget(mem::replace(this, Self::move_from(this.value)));
-                header.deallocate(layout, false);
+                header.deallocate(layout, Inlining::Least);
             }
         } else {
             let copy = T::to_retained(this);

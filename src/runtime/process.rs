@@ -19,7 +19,6 @@ pub(crate) enum Fork {
 /// Each `Parent` or `Child` call follows one `Prepare` call on the same thread.
 #[cfg_attr(any(not(unix), autorelease_loom), expect(dead_code))]
 pub(super) unsafe fn at_fork(moment: Fork) {
-    let _ = moment;
     // SAFETY: the caller pairs the calls.
     #[cfg(feature = "collect")]
     unsafe {
@@ -35,6 +34,8 @@ pub(super) unsafe fn at_fork(moment: Fork) {
     unsafe {
         super::header::bias::at_fork(moment)
     };
+    // SAFETY: the caller pairs the calls.
+    unsafe { super::heap::at_fork(moment) };
 }
 
 /// The part of unloading that frees objects' blocks, and so may give this thread a state.
@@ -53,4 +54,5 @@ pub(super) fn before_unload() {
 pub(super) unsafe fn unload() {
     #[cfg(feature = "biased")]
     super::header::bias::unload();
+    super::heap::close();
 }

@@ -128,7 +128,7 @@ impl Drop for Zombie {
         // SAFETY: by the invariant both are this zombie's, and the record goes before its memory.
         unsafe {
             self.record.drop_in_place();
-            heap::free(self.block, self.layout, true);
+            heap::free(self.block, self.layout, heap::Inlining::Most);
         }
     }
 }

@@ -11,7 +11,6 @@ pub(super) use vacancies::Ticket;
 use super::buffer::Position;
 use super::entry::{Entries, Entry, Serial};
 use super::warnings;
-use crate::runtime::heap;
 use crate::runtime::hooks::{HighWater, Site};
 use crate::slot::ReadCache;
 
@@ -193,7 +192,7 @@ impl Frame {
         if len == self.entries.capacity() {
             let bytes = len * size_of::<Entry>();
             // On a 32-bit target this can panic, so it comes before the entries are taken out.
-            let large = (bytes > KEPT_BYTES / 2).then(|| heap::buffer(2 * len));
+            let large = (bytes > KEPT_BYTES / 2).then(|| Vec::with_capacity(2 * len));
             let mut entries = self.replace_entries(Vec::new());
             if let Some(large) = large {
                 let mut outgrown = mem::replace(&mut entries, large);

@@ -4,6 +4,7 @@ use std::alloc::Layout;
 
 use super::layout::{BlockLayout, SavedLayout};
 use super::{Counts, Header, HeaderPtr};
+use crate::runtime::heap::Inlining;
 use crate::runtime::hooks::{Origin, Record};
 use crate::runtime::sync::model_free;
 use crate::runtime::{heap, nounwind};
@@ -54,7 +55,7 @@ impl HeaderPtr {
     }
 
     /// Gives up the implicit weak reference, which frees the block unless a `Weak` remains.
-    /// `outlined` is passed on to [`heap::free`].
+    /// `inlining` is passed on to [`heap::free`].
     ///
     /// # Safety
     ///
@@ -62,13 +63,13 @@ impl HeaderPtr {
     /// and the block was made for the layout `value`.
     #[cfg_attr(debug_assertions, inline)]
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub(crate) unsafe fn deallocate(self, value: Layout, outlined: bool) {
+    pub(crate) unsafe fn deallocate(self, value: Layout, inlining: Inlining) {
         // SAFETY: the last release left the caller with the implicit weak reference, which keeps
         // the block allocated. If the object was unique, nothing else refers to the block.
         unsafe {
             self.record().as_ref().died();
             if self.counts().died_unique() {
-                self.free(BlockLayout::of(value), outlined);
+                self.free(BlockLayout::of(value), inlining);
             } else {
                 std::hint::cold_path();
                 self.leave_to_weaks(SavedLayout::new(value));
@@ -86,7 +87,7 @@ impl HeaderPtr {
     #[inline(never)]
     pub(crate) unsafe fn deallocate_after_panic(self, value: Layout) {
         // SAFETY: the caller released the last strong reference, and the value is gone.
-        unsafe { self.deallocate(value, false) };
+        unsafe { self.deallocate(value, Inlining::Least) };
     }
 
     nounwind! {
@@ -135,7 +136,7 @@ impl HeaderPtr {
         // the caller's alone to free.
         unsafe {
             let value = self.value().cast::<SavedLayout>().read().get();
-            self.free(block_for(value), true);
+            self.free(block_for(value), Inlining::Most);
         }
     }
 
@@ -143,14 +144,14 @@ impl HeaderPtr {
     ///
     /// Nothing else refers to the block, which was allocated with this layout.
     #[inline(always)]
-    unsafe fn free(self, block: BlockLayout, outlined: bool) {
+    unsafe fn free(self, block: BlockLayout, inlining: Inlining) {
         // SAFETY: these are the address and the layout that `allocate_block` got from the heap.
         unsafe {
             // `Counts` is a transparent wrapper of that atomic.
             model_free((&raw mut (*self.0.as_ptr()).counts).cast());
             let start = self.value().sub(block.offset());
             if !Record::quarantine(self.record(), start, block.unchecked()) {
-                heap::free(start, block.unchecked(), outlined);
+                heap::free(start, block.unchecked(), inlining);
             }
         }
     }

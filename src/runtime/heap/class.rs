@@ -18,7 +18,12 @@ const MAX_ALIGN: usize = 16;
 pub struct Class(usize);
 
 impl Class {
-    pub(super) const COUNT: usize = Self::for_size(LARGEST).0 + 1;
+    pub(crate) const COUNT: usize = Self::for_size(LARGEST).0 + 1;
+
+    /// Every class.
+    pub(crate) fn all() -> impl Iterator<Item = Self> {
+        (0..Self::COUNT).map(Self)
+    }
 
     /// The class that serves `layout`, or `None` if the global allocator does.
     #[inline(always)]
@@ -47,6 +52,13 @@ impl Class {
             return self.0 * STEP;
         }
         (5 + (self.0 - 1) % 4) << ((self.0 - 1) / 4 + 1)
+    }
+
+    /// The fewest blocks that fill whole cache lines, and at least two of those. Threads that are
+    /// given neighbouring groups of this many do not slow each other down.
+    pub(crate) fn group(self) -> usize {
+        let whole_lines = 64_usize >> self.size().trailing_zeros().min(6);
+        whole_lines.max(128_usize.div_ceil(self.size()).next_power_of_two())
     }
 
     #[inline(always)]

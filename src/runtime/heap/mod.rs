@@ -1,21 +1,60 @@
-//! The object heap. It deals in bytes and knows nothing of counts or types.
+//! The object heap: a size-class slab allocator. It deals in bytes, and knows nothing of counts.
 //!
-//! A small block comes from a page of one size class, a page from a segment, and a segment from
-//! the global allocator. Everything else goes straight to the global allocator.
+//! ```text
+//!  Retained::new          a pool's alloc          a pool's buffers
+//!        |                      |                        |
+//!  thread_cache.rs       pool/frame/runs.rs          chunk.rs          no lock
+//!        |                      |                        |
+//!        `---- central.rs ------'                        |             a lock for each class
+//!                  |                                     |
+//!                  `---------- page_cache.rs ------------'             one lock
+//!                                   |
+//!                               system.rs
+//! ```
+//!
+//! | Term | Meaning |
+//! | --- | --- |
+//! | block | The memory of one object. Blocks over 8 KiB, or aligned to more than 16, come from the global allocator. |
+//! | page | 64 KiB, aligned to its size, cut into blocks of one size class. It belongs to no thread. |
+//! | window | 64 neighbouring blocks of a page, which one word of a bitmap describes. |
+//! | run | Free blocks taken from a page: a window and a mask of its blocks. |
+//! | segment | 32 pages, which are asked of the system together. |
+//! | chunk | A buffer for a pool's own use. |
+//!
+//! # A remote free
+//!
+//! Any thread may free any block. If the block is not in the range that the thread allocates from,
+//! the thread links it into a batch for its page, and later pushes the whole batch on the page with
+//! one compare-exchange. The push that returns a page's last block sends the page to the page
+//! cache. So memory never waits for the thread that allocated it, which may be idle or gone.
 
+mod central;
+pub(crate) mod chunk;
 mod class;
-mod local;
-mod os;
 mod page;
-mod segments;
+mod page_cache;
+mod system;
+mod thread_cache;
 
 use std::alloc::{self, Layout};
 use std::ptr::NonNull;
 
-pub(crate) use class::Class;
-pub(crate) use local::{free_inline as free_small, try_free as try_free_small};
 #[cfg(all(test, autorelease_loom, feature = "slab"))]
-pub(crate) use segments::pages_in_use;
+pub(crate) use central::pages_in_use;
+pub(crate) use central::{at_fork, close, return_runs, take_runs};
+pub(crate) use class::Class;
+pub(crate) use page::{Run, WINDOW, escape_marks, mark_escaped};
+pub(crate) use system::set_usable;
+pub(crate) use thread_cache::{ThreadCache, free_inline as free_small, try_free as try_free_small};
+
+/// How much of a free is compiled into its caller.
+#[derive(Clone, Copy)]
+pub(crate) enum Inlining {
+    /// Only the commonest case. For code that is itself inlined wherever a handle is dropped.
+    Least,
+    /// All but the slow path. For a function that exists once for each type, or once in all.
+    Most,
+}
 
 /// Allocates a block, zeroed if asked.
 ///
@@ -25,9 +64,9 @@ pub(crate) use segments::pages_in_use;
 #[inline(always)]
 pub(crate) unsafe fn alloc(layout: Layout, zeroed: bool) -> NonNull<u8> {
     if let Some(class) = Class::of(layout) {
-        let block = local::alloc(class);
+        let block = thread_cache::alloc(class);
         if zeroed {
-            // SAFETY: a block of the layout's class holds at least the layout's size.
+            // SAFETY: a block of the layout's class has at least the layout's size.
             unsafe { block.write_bytes(0, layout.size()) };
         }
         return block;
@@ -43,43 +82,20 @@ pub(crate) unsafe fn alloc(layout: Layout, zeroed: bool) -> NonNull<u8> {
     NonNull::new(block).unwrap_or_else(|| alloc::handle_alloc_error(layout))
 }
 
-/// Frees a block, on any thread. `outlined` says that the caller is not itself inlined, and so
-/// can afford more code.
+/// Frees a block, on any thread.
 ///
 /// # Safety
 ///
-/// `block` came from [`alloc()`] with this layout, and nothing uses it again.
+/// `block` came from [`alloc()`] with this layout, or from a run of its class, and nothing uses it
+/// again.
 #[inline(always)]
-pub(crate) unsafe fn free(block: NonNull<u8>, layout: Layout, outlined: bool) {
-    // SAFETY: the same layout picks the source that `alloc` picked.
+pub(crate) unsafe fn free(block: NonNull<u8>, layout: Layout, inlining: Inlining) {
+    // SAFETY: the same layout picks the source that `alloc` picked, and the block is given up.
     unsafe {
-        match Class::of(layout) {
-            Some(class) if outlined => local::free_inline(block, class),
-            Some(class) => local::free(block, class),
-            None => alloc::dealloc(block.as_ptr(), layout),
+        match (Class::of(layout), inlining) {
+            (Some(class), Inlining::Most) => thread_cache::free_inline(block, class),
+            (Some(class), Inlining::Least) => thread_cache::free(block, class),
+            (None, _) => alloc::dealloc(block.as_ptr(), layout),
         }
     }
-}
-
-/// A vector which, if it is large, is quick to fill and leaves the process when freed.
-pub(crate) fn buffer<T>(capacity: usize) -> Vec<T> {
-    /// glibc may keep a smaller block resident after it is freed. What is not touched is free.
-    const LEAST_BYTES: usize = if cfg!(target_env = "gnu") {
-        33 << 20
-    } else {
-        0
-    };
-    const HUGE_PAGE: usize = 2 << 20;
-
-    if capacity <= HUGE_PAGE / size_of::<T>() {
-        return Vec::with_capacity(capacity);
-    }
-    let mut buffer = Vec::with_capacity(capacity.max(LEAST_BYTES / size_of::<T>()));
-    let room = buffer.spare_capacity_mut();
-    let (bytes, start) = (size_of_val(room), NonNull::from(room).cast::<u8>());
-    let skipped = start.addr().get().wrapping_neg() % HUGE_PAGE;
-    let len = bytes.saturating_sub(skipped) / HUGE_PAGE * HUGE_PAGE;
-    // SAFETY: the range lies inside the vector's buffer.
-    unsafe { os::advise(start.add(skipped), len, os::Advice::HugePages) };
-    buffer
 }

@@ -1,92 +1,130 @@
-//! A page of same-sized blocks, and how it passes between threads.
+//! A page of same-sized blocks, and its accounting.
 //!
-//! A thread leases a page only while it allocates from it. A full page belongs to nobody: freed
-//! blocks come back to it in chains, from any thread, and the chain that completes it sends it
-//! back to its segment. So a page never waits for the thread that filled it, idle or gone.
+//! ```text
+//! | header | free bitmap | escape marks | block 0 | block 1 | ...
+//! ```
 
 use std::cell::Cell;
 use std::ptr::NonNull;
 
+use super::central::Central;
 use super::class::Class;
-use super::segments::{self, PAGE};
-use crate::runtime::sync::atomic::{AtomicU64, Ordering};
-use crate::runtime::sync::{Mutex, global};
+use super::page_cache::PAGE;
+use crate::runtime::sync::MODEL;
+use crate::runtime::sync::atomic::AtomicU64;
+use crate::runtime::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
+/// How many blocks a window has.
+pub(crate) const WINDOW: usize = u64::BITS as usize;
+/// Enough for the smallest blocks, of 16 bytes.
+pub(super) const WINDOWS: usize = (PAGE / 16).div_ceil(WINDOW);
 /// Where the blocks start: past the header, and on a cache line of their own.
-const FIRST_BLOCK: usize = 64;
-const _: () = assert!(size_of::<Header>() <= FIRST_BLOCK);
-/// A page is leased again once this share of it is free, so that a lease is worth its locks.
-const REUSE_DIVISOR: usize = 8;
+const FIRST_BLOCK: usize = size_of::<Header>().next_multiple_of(64);
 
-/// The first word of a free block: the next free block of the same page.
+/// The first word of a free block that is in a list: the next block.
 pub(super) type Link = Option<NonNull<u8>>;
 
-/// Free blocks of one page, linked from `head` to `tail`.
+/// Free blocks of one page, linked from `head` to `tail`. The tail's link is unset.
 pub(super) struct Chain {
     pub(super) head: NonNull<u8>,
     pub(super) tail: NonNull<u8>,
     pub(super) len: usize,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Place {
-    /// A thread allocates from it.
-    Leased,
-    /// Too full to lease. Only its live blocks lead to it.
-    Full,
-    /// In [`LISTED`], for the next thread that needs a page of its class.
-    Listed,
-    /// On its way back to its segment.
-    Empty,
+/// Free blocks of one page: those that `mask` picks in each of `windows` neighbouring windows.
+#[derive(Clone, Copy)]
+pub(crate) struct Run {
+    /// The first block of the first window.
+    pub(crate) base: NonNull<u8>,
+    pub(crate) mask: u64,
+    pub(crate) windows: usize,
+}
+
+impl Run {
+    /// How many blocks it has.
+    #[inline]
+    pub(crate) fn len(&self) -> usize {
+        self.mask.count_ones() as usize * self.windows
+    }
+
+    /// The first block of one of its windows.
+    #[inline]
+    pub(crate) fn window(&self, index: usize, class: Class) -> NonNull<u8> {
+        let offset = index * WINDOW * class.size();
+        self.base.map_addr(|base| base.saturating_add(offset))
+    }
+
+    /// Its blocks, lowest first.
+    #[inline]
+    pub(crate) fn blocks(self, class: Class) -> impl Iterator<Item = NonNull<u8>> {
+        (0..self.windows).flat_map(move |window| {
+            let (base, mut mask) = (self.window(window, class), self.mask);
+            std::iter::from_fn(move || {
+                let offset = mask.trailing_zeros() as usize * class.size();
+                mask &= mask.checked_sub(1)?;
+                Some(base.map_addr(|base| base.saturating_add(offset)))
+            })
+        })
+    }
 }
 
 /// The part of a header that changes without a lock, packed in one word.
 #[derive(Clone, Copy)]
-struct State {
-    /// The offset of the first returned block, or 0.
-    head: usize,
-    /// Returned blocks, plus those never handed out unless the page is leased.
-    free: usize,
-    place: Place,
+pub(super) struct State {
+    /// The offset of the first block of the page's list of returned blocks, or 0.
+    pub(super) returned: usize,
+    pub(super) returned_len: usize,
+    /// How many blocks have been taken and not returned.
+    pub(super) used: usize,
+    /// Whether the page is in its heap's list of pages with room.
+    pub(super) listed: bool,
 }
 
 impl State {
-    const NEWLY_LEASED: Self = Self {
-        head: 0,
-        free: 0,
-        place: Place::Leased,
-    };
-
     fn pack(self) -> u64 {
-        self.head as u64 | (self.free as u64) << 16 | (self.place as u64) << 32
+        self.returned as u64
+            | (self.returned_len as u64) << 16
+            | (self.used as u64) << 32
+            | u64::from(self.listed) << 63
     }
 
     fn unpack(word: u64) -> Self {
         Self {
-            head: usize::from(word as u16),
-            free: usize::from((word >> 16) as u16),
-            place: [Place::Leased, Place::Full, Place::Listed, Place::Empty]
-                [(word >> 32) as usize % 4],
+            returned: usize::from(word as u16),
+            returned_len: usize::from((word >> 16) as u16),
+            used: (word << 1 >> 33) as usize,
+            listed: word >> 63 != 0,
         }
     }
 }
 
 /// # Invariants
 ///
-/// - `capacity = free + live blocks + blocks in threads' chains + blocks left in the lease`.
-///   So the page cannot go away while a thread holds a block of it or its lease.
-/// - The place becomes or stops being `Listed` only under the lock of [`LISTED`], which also
-///   guards `previous` and `next`.
-/// - Only the leaseholder touches `untouched`.
-struct Header {
+/// - `capacity = used + returned_len + bits set in free`. A thread that returns a run sets its bits
+///   before it lowers `used`, so meanwhile `used` is too high.
+/// - The page is *in use* while `used` is not 0. So a thread that has a block of it may use the
+///   header, and so may a thread that finds it in a locked list.
+/// - `listed` changes only under the list's lock, which also guards `search`, `previous` and
+///   `next`. Blocks are taken only under that lock.
+#[repr(C)]
+pub(super) struct Header {
     state: AtomicU64,
-    class: Class,
-    capacity: usize,
-    /// The offset from which no block was ever handed out.
-    untouched: Cell<usize>,
-    previous: Cell<Option<Page>>,
-    next: Cell<Option<Page>>,
+    pub(super) class: Class,
+    pub(super) capacity: usize,
+    /// The heap that made the page. In a process with plugins, it may be another copy's.
+    pub(super) central: &'static Central,
+    /// The block at which the next search for free ones starts.
+    pub(super) search: Cell<usize>,
+    pub(super) previous: Cell<Option<Page>>,
+    pub(super) next: Cell<Option<Page>>,
+    free: Bitmap,
+    /// The blocks that may have been retained out of a pool's run. Anyone may set a block's bit.
+    /// Only the pool whose run has the block clears it.
+    escaped: Bitmap,
 }
+
+#[cfg_attr(not(autorelease_loom), repr(align(64)))]
+struct Bitmap([AtomicU64; WINDOWS]);
 
 /// The address of a page.
 #[derive(Clone, Copy, PartialEq)]
@@ -95,20 +133,61 @@ pub(super) struct Page(NonNull<Header>);
 // SAFETY: the header's invariants say which thread may touch each field.
 unsafe impl Send for Page {}
 
-global! {
-    /// For each class, the pages that have room and that no thread has leased.
-    static LISTED: Mutex<[Option<Page>; Class::COUNT]> = Mutex::new([None; Class::COUNT]);
+/// How many blocks a page of `class` has.
+pub(super) fn capacity(class: Class) -> usize {
+    (PAGE - FIRST_BLOCK) / class.size()
 }
 
-/// A page to allocate from: the blocks linked from `free`, and those from `next` up to `end`.
-pub(super) struct Lease {
-    pub(super) page: Page,
-    pub(super) free: Link,
-    pub(super) next: NonNull<u8>,
-    pub(super) end: NonNull<u8>,
+/// The bits, in the word of `window`, of the blocks from `start` up to `end`.
+pub(super) fn mask_of(window: usize, start: usize, end: usize) -> u64 {
+    let from = |block: usize| {
+        u64::MAX.unbounded_shl(block.saturating_sub(window * WINDOW).min(WINDOW) as u32)
+    };
+    from(start) & !from(end)
 }
 
 impl Page {
+    /// Writes the header of an unlisted page whose first `used` blocks are taken.
+    ///
+    /// # Safety
+    ///
+    /// `memory` is a page from `central`'s cache, and the caller's alone.
+    pub(super) unsafe fn format(
+        memory: NonNull<u8>,
+        central: &'static Central,
+        class: Class,
+        used: usize,
+    ) -> Self {
+        let capacity = capacity(class);
+        let state = State {
+            returned: 0,
+            returned_len: 0,
+            used,
+            listed: false,
+        };
+        let empty = || Bitmap(std::array::from_fn(|_| AtomicU64::new(0)));
+        let page = Self(memory.cast());
+        // SAFETY: the page is aligned, larger than a header, and nobody else's.
+        let header = unsafe {
+            page.0.write(Header {
+                state: AtomicU64::new(state.pack()),
+                class,
+                capacity,
+                central,
+                search: Cell::new(used),
+                previous: Cell::new(None),
+                next: Cell::new(None),
+                free: empty(),
+                escaped: empty(),
+            });
+            page.header()
+        };
+        for window in used / WINDOW..capacity.div_ceil(WINDOW) {
+            header.free.0[window].store(mask_of(window, used, capacity), Relaxed);
+        }
+        page
+    }
+
     /// # Safety
     ///
     /// `block` lies in a page.
@@ -128,203 +207,157 @@ impl Page {
     /// # Safety
     ///
     /// The page stays in use for as long as the result does.
-    unsafe fn header<'a>(self) -> &'a Header {
-        // SAFETY: `lease` wrote the header, and the caller keeps the page in use.
+    #[inline(always)]
+    pub(super) unsafe fn header<'a>(self) -> &'a Header {
+        // SAFETY: `format` wrote the header, and the caller keeps the page in use.
         unsafe { self.0.as_ref() }
     }
 
-    fn at(self, offset: usize) -> NonNull<u8> {
+    #[inline(always)]
+    pub(super) fn at(self, offset: usize) -> NonNull<u8> {
         self.0.map_addr(|start| start.saturating_add(offset)).cast()
     }
 
-    fn offset_of(self, block: NonNull<u8>) -> usize {
-        block.addr().get() - self.0.addr().get()
-    }
-
-    fn link_to(self, offset: usize) -> Link {
+    /// The block at an offset from a [`State`], where 0 means none.
+    pub(super) fn link_to(self, offset: usize) -> Link {
         (offset != 0).then(|| self.at(offset))
     }
 
-    /// Leases a page with at least one free block, partly used if there is one.
-    pub(super) fn lease(class: Class, bulk: bool) -> Lease {
-        let capacity = (PAGE - FIRST_BLOCK) / class.size();
-        let (page, head, untouched) = Self::take_listed(class).unwrap_or_else(|| {
-            let page = segments::take_page(bulk).cast();
-            // SAFETY: the page is empty, aligned and this thread's alone.
-            unsafe {
-                page.write(Header {
-                    state: AtomicU64::new(State::NEWLY_LEASED.pack()),
-                    class,
-                    capacity,
-                    untouched: Cell::new(FIRST_BLOCK),
-                    previous: Cell::new(None),
-                    next: Cell::new(None),
-                });
-            }
-            (Self(page), 0, FIRST_BLOCK)
-        });
-        Lease {
-            page,
-            free: page.link_to(head),
-            next: page.at(untouched),
-            end: page.at(FIRST_BLOCK + capacity * class.size()),
-        }
+    #[inline(always)]
+    pub(super) fn block(self, index: usize, class: Class) -> NonNull<u8> {
+        self.at(FIRST_BLOCK + index * class.size())
     }
 
-    /// Returns the page with the offsets of its first returned and first untouched block.
-    fn take_listed(class: Class) -> Option<(Self, usize, usize)> {
-        let first = &mut LISTED.lock()[class.index()];
-        let page = (*first)?;
-        // SAFETY: a listed page cannot become empty while this thread holds the lock, and after
-        // the swap this thread is its leaseholder.
-        let header = unsafe {
-            page.unlist(first);
-            page.header()
-        };
-        // Acquires the blocks, and `untouched`, that the exchanges in `give_back` released.
-        let old = header
-            .state
-            .swap(State::NEWLY_LEASED.pack(), Ordering::Acquire);
-        Some((page, State::unpack(old).head, header.untouched.get()))
-    }
-
-    /// How many blocks have yet to come back, as of some recent moment.
+    /// Replaces the state if it is still `old`, and returns whether it was.
+    ///
+    /// It takes the page's address, not its header: once the exchange has lowered `used`, another
+    /// thread may free the page.
     ///
     /// # Safety
     ///
-    /// The caller holds a block of this page.
+    /// The page is in use up to the exchange, and `new` keeps the header's invariants.
+    pub(super) unsafe fn replace_state(self, old: State, new: State) -> bool {
+        // SAFETY: the page is in use, and only the one word is borrowed.
+        let state = unsafe { &(*self.0.as_ptr()).state };
+        // Each exchange releases the blocks that it returns to the later one that takes the list
+        // or empties the page.
+        (state.compare_exchange(old.pack(), new.pack(), AcqRel, Relaxed)).is_ok()
+    }
+}
+
+/// The position of a block in its page.
+#[inline(always)]
+pub(super) fn index_of(block: NonNull<u8>, class: Class) -> usize {
+    // The multiplication is exact for offsets this small, and a loop need divide only once.
+    let reciprocal = u64::from(u32::MAX / class.size() as u32) + 1;
+    let offset = (block.addr().get() % PAGE).wrapping_sub(FIRST_BLOCK) as u32;
+    ((u64::from(offset) * reciprocal) >> 32) as usize
+}
+
+impl Header {
+    /// The state, as of some recent moment.
     #[inline]
-    pub(super) unsafe fn outstanding(self) -> usize {
-        // SAFETY: the caller's block keeps the page in use.
-        let header = unsafe { self.header() };
-        header.capacity - State::unpack(header.state.load(Ordering::Relaxed)).free
+    pub(super) fn state(&self) -> State {
+        // Acquires from `replace_state`, so the bits of every run that it counts as free are seen.
+        State::unpack(self.state.load(Acquire))
     }
 
-    /// Returns freed blocks.
+    /// Whether enough of it is free to be worth searching.
+    pub(super) fn has_room(&self, used: usize) -> bool {
+        self.capacity.saturating_sub(used) * 4 >= self.capacity
+    }
+
+    /// The first block at or after `start` that is free in the bitmap.
+    pub(super) fn first_free(&self, start: usize) -> Option<usize> {
+        (start / WINDOW..self.capacity.div_ceil(WINDOW)).find_map(|window| {
+            let free = self.free.0[window].load(Relaxed) & mask_of(window, start, self.capacity);
+            (free != 0).then(|| window * WINDOW + free.trailing_zeros() as usize)
+        })
+    }
+
+    /// Clears the bits of `wanted`, and returns those that were set.
     ///
     /// # Safety
     ///
-    /// The caller owns the chain, which is of this page, and gives it up.
-    pub(super) unsafe fn return_blocks(self, chain: Chain) {
-        // SAFETY: the caller's duty.
-        unsafe { self.give_back(Some(chain), None) }
-    }
-
-    /// # Safety
-    ///
-    /// The caller gives up `chain`, and the lease with that many untouched blocks if there is a
-    /// number; it holds at least one of the two.
-    unsafe fn give_back(self, chain: Option<Chain>, lease: Option<usize>) {
-        // SAFETY: what the caller holds keeps the page in use up to the exchange that succeeds.
-        // Past it another thread may free the page, so no reference to the whole header is kept.
-        let (state, class, capacity) = unsafe {
-            let header = self.header();
-            (&header.state, header.class, header.capacity)
-        };
-        let returned = chain.as_ref().map_or(0, |chain| chain.len) + lease.unwrap_or(0);
-        let mut lists = None;
-        let mut word = state.load(Ordering::Relaxed);
-        let (was, is) = loop {
-            let old = State::unpack(word);
-            let mut new = old;
-            new.free += returned;
-            debug_assert!(new.free <= capacity, "a block was freed twice");
-            if old.place != Place::Leased || lease.is_some() {
-                new.place = if new.free == capacity {
-                    Place::Empty
-                } else if new.free * REUSE_DIVISOR >= capacity {
-                    Place::Listed
-                } else {
-                    Place::Full
-                };
-            }
-            if (old.place == Place::Listed) != (new.place == Place::Listed) && lists.is_none() {
-                lists = Some(LISTED.lock());
-            }
-            if let Some(chain) = &chain {
-                // SAFETY: the caller owns the chain's blocks until the exchange succeeds.
-                unsafe { chain.tail.cast::<Link>().write(self.link_to(old.head)) };
-                new.head = self.offset_of(chain.head);
-            }
-            // Releases these blocks to the swap in `take_listed`, or to the exchange here that
-            // empties the page, which acquires them.
-            match state.compare_exchange(word, new.pack(), Ordering::AcqRel, Ordering::Relaxed) {
-                Ok(_) => break (old.place, new.place),
-                Err(current) => word = current,
-            }
-        };
-        if let Some(mut lists) = lists {
-            let first = &mut lists[class.index()];
-            // SAFETY: the lock has been held since before the place changed, so no other thread
-            // has emptied or leased the page since.
-            unsafe {
-                match (was == Place::Listed, is == Place::Listed) {
-                    (false, true) => self.list(first),
-                    (true, false) => self.unlist(first),
-                    _ => {}
-                }
-            }
+    /// The caller has the list's lock, and adds the blocks to `used` before it unlocks.
+    pub(super) unsafe fn take_bits(&self, window: usize, wanted: u64) -> u64 {
+        let word = &self.free.0[window];
+        let found = word.load(Relaxed) & wanted;
+        if found != 0 {
+            // Acquires the blocks from `set_bits`.
+            word.fetch_sub(found, Acquire);
         }
-        if is == Place::Empty {
-            // SAFETY: every block is back, there is no lease, and the page is in no list.
-            unsafe { segments::return_page(self.0.cast()) };
-        }
+        found
     }
 
     /// # Safety
     ///
-    /// `first` is the locked list of this page's class, and the page is in use and not in it.
-    unsafe fn list(self, first: &mut Option<Self>) {
-        // SAFETY: the lock guards the links and keeps listed pages in use.
-        unsafe {
-            self.header().previous.set(None);
-            self.header().next.set(*first);
-            if let Some(next) = first.replace(self) {
-                next.header().previous.set(Some(self));
-            }
-        }
+    /// The caller gives up these blocks.
+    pub(super) unsafe fn set_bits(&self, window: usize, blocks: u64) {
+        // Releases the blocks to `take_bits`.
+        let old = self.free.0[window].fetch_add(blocks, Release);
+        debug_assert!(old & blocks == 0, "a block was freed twice");
     }
 
-    /// # Safety
-    ///
-    /// `first` is the locked list that this page is in.
-    unsafe fn unlist(self, first: &mut Option<Self>) {
-        // SAFETY: the lock guards the links and keeps listed pages in use.
-        unsafe {
-            let (previous, next) = (self.header().previous.get(), self.header().next.get());
-            match previous {
-                Some(previous) => previous.header().next.set(next),
-                None => *first = next,
-            }
-            if let Some(next) = next {
-                next.header().previous.set(previous);
-            }
+    /// Checks the accounting equation, as far as other threads' frees allow. The caller has the
+    /// list's lock.
+    pub(super) fn debug_check(&self) {
+        if cfg!(debug_assertions) && !MODEL {
+            let state = self.state();
+            let bits = self
+                .free
+                .0
+                .iter()
+                .map(|word| word.load(Relaxed).count_ones());
+            let free = bits.sum::<u32>() as usize + state.returned_len;
+            assert!(state.listed && state.used != 0);
+            assert!(free <= self.capacity && free + state.used >= self.capacity);
         }
     }
 }
 
-impl Lease {
-    /// Ends the lease, and returns the blocks left in it.
-    ///
-    /// # Safety
-    ///
-    /// The lease came from [`Page::lease`], less the blocks handed out and plus blocks of the
-    /// same page that were freed into it.
-    pub(super) unsafe fn end(self) {
-        let chain = self.free.map(|head| {
-            let (mut tail, mut len) = (head, 1);
-            // SAFETY: the lease owns its free blocks, and each starts with a link.
-            while let Some(next) = unsafe { tail.cast::<Link>().read() } {
-                (tail, len) = (next, len + 1);
-            }
-            Chain { head, tail, len }
-        });
-        // SAFETY: the lease keeps the page in use.
-        let header = unsafe { self.page.header() };
-        let untouched = self.page.offset_of(self.next);
-        header.untouched.set(untouched);
-        let blocks = (self.page.offset_of(self.end) - untouched) / header.class.size();
-        // SAFETY: this gives up the lease and its blocks.
-        unsafe { self.page.give_back(chain, Some(blocks)) };
+/// The escape marks of the window that has `block`.
+///
+/// # Safety
+///
+/// `block` is of a page of this class, which stays in use for as long as the result does.
+#[inline(always)]
+pub(crate) unsafe fn escape_marks<'a>(block: NonNull<u8>, class: Class) -> &'a AtomicU64 {
+    // SAFETY: the caller keeps the page in use.
+    &unsafe { Page::of(block).header() }.escaped.0[index_of(block, class) / WINDOW % WINDOWS]
+}
+
+/// Tells the pool whose run has `block`, if there is one, to look at it when it drains.
+///
+/// # Safety
+///
+/// `block` is allocated, in a page of this class.
+#[inline(always)]
+pub(crate) unsafe fn mark_escaped(block: NonNull<u8>, class: Class) {
+    // SAFETY: the allocated block keeps its page in use.
+    let marks = unsafe { escape_marks(block, class) };
+    let bit = 1 << (index_of(block, class) % WINDOW);
+    // Relaxed: the caller has borrowed the pool, and the end of that borrow happens before the drain.
+    if marks.load(Relaxed) & bit == 0 {
+        marks.fetch_or(bit, Relaxed);
+    }
+}
+
+#[cfg(all(test, not(autorelease_loom)))]
+mod tests {
+    use std::alloc::Layout;
+
+    use super::*;
+
+    #[test]
+    fn every_block_of_every_class_finds_its_own_index() {
+        let page = Page(NonNull::without_provenance((7 * PAGE).try_into().unwrap()));
+        for size in (16..=8192).step_by(8) {
+            let Some(class) = Class::of(Layout::from_size_align(size, 8).unwrap()) else {
+                return assert!(!cfg!(feature = "slab"));
+            };
+            assert!(capacity(class) <= WINDOWS * WINDOW);
+            assert!((0..capacity(class)).all(|n| index_of(page.block(n, class), class) == n));
+        }
     }
 }

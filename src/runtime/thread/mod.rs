@@ -32,6 +32,7 @@ pub(crate) struct Local {
     #[cfg(feature = "biased")]
     pub(crate) bias: super::header::bias::ThreadState,
     pub(crate) stack: super::stack::ThreadState,
+    pub(crate) heap: super::heap::ThreadCache,
     #[cfg(feature = "collect")]
     pub(crate) collector: crate::collect::ThreadState,
     #[cfg(feature = "diagnostics")]
@@ -45,6 +46,7 @@ impl Local {
             #[cfg(feature = "biased")]
             bias: super::header::bias::ThreadState::new(),
             stack: super::stack::ThreadState::new(),
+            heap: super::heap::ThreadCache::new(),
             #[cfg(feature = "collect")]
             collector: crate::collect::ThreadState::new(),
             #[cfg(feature = "diagnostics")]
@@ -66,6 +68,7 @@ impl Local {
     fn release_resources(&self) {
         #[cfg(feature = "biased")]
         self.bias.exit();
+        self.heap.flush();
     }
 }
 

@@ -1,0 +1,430 @@
+//! The part of the heap that threads share: for each class, the pages that have room.
+//!
+//! Blocks are taken from a page under its class's lock. They come back without it, unless the page
+//! then joins or leaves the list.
+
+use std::ops::Range;
+use std::ptr::{self, NonNull};
+
+use super::class::Class;
+use super::page::{self, Chain, Header, Link, Page, Run, State, WINDOW, WINDOWS};
+use super::page_cache::PageCache;
+use super::system;
+use crate::runtime::process::Fork;
+use crate::runtime::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
+use crate::runtime::sync::atomic::{AtomicBool, AtomicPtr};
+use crate::runtime::sync::{Mutex, global};
+
+/// The first page of a doubly linked list.
+type List = Option<Page>;
+
+/// One copy of the crate's heap. It is leaked rather than static, since pages point at it and a
+/// plugin's objects may outlive the plugin.
+pub(super) struct Central {
+    lists: [Mutex<List>; Class::COUNT],
+    cache: PageCache,
+    /// Set when the library is unloaded. From then on no page is listed or cached, so a free takes
+    /// no lock: there is no longer a handler to look after the locks in a `fork`.
+    closed: AtomicBool,
+}
+
+global! {
+    static CENTRAL: AtomicPtr<Central> = AtomicPtr::new(ptr::null_mut());
+}
+
+/// What [`take`] found, beside its runs.
+pub(super) struct Taken {
+    pub(super) page: Page,
+    /// The blocks that were searched. None of them is now free in the page.
+    pub(super) range: Range<usize>,
+    /// More of the blocks taken, if a list was acceptable. Its last link is `None`.
+    pub(super) list: Link,
+}
+
+/// Takes at least one free block, from a range of at most `want` neighbours in one page, and passes
+/// the runs to `receive`. With `accept_list`, returned blocks may stay in their list.
+///
+/// A `want` below 64 is a power of two, and the range is aligned to it.
+pub(super) fn take(
+    class: Class,
+    want: usize,
+    accept_list: bool,
+    mut receive: impl FnMut(Run),
+) -> Taken {
+    let central = Central::get();
+    let mut masks = [0; WINDOWS];
+    let taken = central.take_from_listed(class, want, accept_list, &mut masks);
+    let taken = taken.unwrap_or_else(|| {
+        let used = want.min(page::capacity(class));
+        masks[..used / WINDOW].fill(u64::MAX);
+        if !used.is_multiple_of(WINDOW) {
+            masks[used / WINDOW] = page::mask_of(used / WINDOW, 0, used);
+        }
+        Taken {
+            page: central.new_page(class, used),
+            range: 0..used,
+            list: None,
+        }
+    });
+    let mut window = taken.range.start / WINDOW;
+    for alike in masks[window..taken.range.end.div_ceil(WINDOW)].chunk_by(u64::eq) {
+        if alike[0] != 0 {
+            receive(Run {
+                base: taken.page.block(window * WINDOW, class),
+                mask: alike[0],
+                windows: alike.len(),
+            });
+        }
+        window += alike.len();
+    }
+    taken
+}
+
+/// Takes between one and `want` blocks for a pool, and passes their runs to `receive`.
+pub(crate) fn take_runs(class: Class, want: usize, receive: impl FnMut(Run)) {
+    take(class, want.next_power_of_two(), false, receive);
+}
+
+/// Returns the blocks of runs to their pages.
+///
+/// # Safety
+///
+/// The runs are of this class, with at least one block in each page, and the caller gives up their blocks.
+pub(crate) unsafe fn return_runs(runs: &[Run], class: Class) {
+    // SAFETY: a run lies in one page, and each group's page is that of all its runs.
+    unsafe {
+        for runs in runs.chunk_by(|a, b| Page::of(a.base) == Page::of(b.base)) {
+            return_blocks(Page::of(runs[0].base), class, runs, None);
+        }
+    }
+}
+
+/// Returns blocks to their page, and the page to the cache if they are its last.
+///
+/// # Safety
+///
+/// The caller gives up the blocks, which are at least one and all of this page and class.
+pub(super) unsafe fn return_blocks(page: Page, class: Class, runs: &[Run], chain: Option<Chain>) {
+    let chain_len = chain.as_ref().map_or(0, |chain| chain.len);
+    let len = chain_len + runs.iter().map(Run::len).sum::<usize>();
+    // SAFETY: the caller's blocks count in `used`, and so keep the page in use, up to the exchange
+    // that succeeds. The header is not used after that.
+    let header = unsafe { page.header() };
+    let central = header.central;
+    let (mut unpublished, mut list) = (runs, None);
+    let (old, new) = loop {
+        let old = header.state();
+        let mut new = old;
+        debug_assert!(len <= old.used, "a block was freed twice");
+        new.used -= len;
+        // A page that is about to be empty needs no record of which blocks are free.
+        if new.used != 0 {
+            for run in std::mem::take(&mut unpublished) {
+                let first = page::index_of(run.base, class) / WINDOW;
+                // SAFETY: the caller gives these blocks up.
+                (first..first + run.windows).for_each(|n| unsafe { header.set_bits(n, run.mask) });
+            }
+        }
+        // Relaxed: `close` sets it before it takes each lock, and this is read again under one.
+        let joins = || header.has_room(new.used) && !central.closed.load(Relaxed);
+        new.listed = new.used != 0 && (old.listed || joins());
+        if new.listed != old.listed && list.is_none() {
+            list = Some(central.lists[class.index()].lock());
+            continue;
+        }
+        if let Some(chain) = &chain {
+            // SAFETY: the chain's blocks are the caller's until the exchange succeeds.
+            unsafe { chain.tail.cast::<Link>().write(page.link_to(old.returned)) };
+            new.returned = chain.head.addr().get() - page.at(0).addr().get();
+            new.returned_len += chain.len;
+        }
+        // SAFETY: `new` accounts for the blocks, and changes `listed` only under the lock.
+        if unsafe { page.replace_state(old, new) } {
+            break (old, new);
+        }
+    };
+    if let Some(mut list) = list {
+        // SAFETY: the lock was taken before `listed` changed, so no other thread has emptied the
+        // page or taken from it since.
+        unsafe {
+            match (old.listed, new.listed) {
+                (false, true) => link(page, &mut list),
+                (true, false) => unlink(page, &mut list),
+                _ => {}
+            }
+        }
+    }
+    if new.used == 0 {
+        // SAFETY: every block is back, and the page is in no list.
+        unsafe { central.return_page(page.at(0)) };
+    }
+}
+
+impl Central {
+    /// This copy's heap.
+    pub(super) fn get() -> &'static Self {
+        // Acquires from the exchange below. A lock or a `Once` could be caught half done by `fork`.
+        let mut central = CENTRAL.load(Acquire);
+        if central.is_null() {
+            let new = Box::into_raw(Box::new(Self {
+                lists: std::array::from_fn(|_| Mutex::new(None)),
+                cache: PageCache::new(),
+                closed: AtomicBool::new(false),
+            }));
+            central = match CENTRAL.compare_exchange(central, new, AcqRel, Acquire) {
+                Ok(_) => new,
+                Err(winner) => {
+                    // SAFETY: the box was never shared.
+                    drop(unsafe { Box::from_raw(new) });
+                    winner
+                }
+            };
+        }
+        // SAFETY: it is a leaked box.
+        unsafe { &*central }
+    }
+
+    /// An empty page, which is the caller's alone.
+    pub(super) fn take_page(&self) -> NonNull<u8> {
+        let page = if self.closed.load(Relaxed) {
+            PageCache::map_page()
+        } else {
+            self.cache.take()
+        };
+        system::set_usable(page, super::page_cache::PAGE, true);
+        page
+    }
+
+    /// # Safety
+    ///
+    /// `page` came from this heap's [`Central::take_page`], and nothing uses it again.
+    pub(super) unsafe fn return_page(&self, page: NonNull<u8>) {
+        // SAFETY: the page is given up. A heap closes only where pages can be unmapped singly.
+        unsafe {
+            if self.closed.load(Relaxed) {
+                PageCache::unmap_page(page);
+            } else {
+                self.cache.put(page);
+            }
+        }
+    }
+
+    /// A page whose first `used` blocks are the caller's. Other threads may take the rest.
+    fn new_page(&'static self, class: Class, used: usize) -> Page {
+        // SAFETY: the memory is from this heap's cache. The caller's blocks keep the page in use,
+        // and no other thread knows of it before it is linked.
+        unsafe {
+            let page = Page::format(self.take_page(), self, class, used);
+            if used < page::capacity(class) {
+                let mut list = self.lists[class.index()].lock();
+                if !self.closed.load(Relaxed) {
+                    update_state(page, |state| state.listed = true);
+                    link(page, &mut list);
+                }
+            }
+            page
+        }
+    }
+
+    /// Does [`take`]'s work if a listed page has room, and leaves each window's blocks in `masks`.
+    fn take_from_listed(
+        &self,
+        class: Class,
+        want: usize,
+        accept_list: bool,
+        masks: &mut [u64; WINDOWS],
+    ) -> Option<Taken> {
+        let mut list = self.lists[class.index()].lock();
+        loop {
+            let page = (*list)?;
+            // SAFETY: a listed page cannot become empty while this thread has the list's lock,
+            // and once it is unlisted it is not used again unless blocks were taken from it.
+            unsafe {
+                let header = page.header();
+                header.debug_check();
+                let whole = want >= header.capacity;
+                let returned = take_returned(page, header, accept_list && whole);
+                let first = header.first_free(header.search.get());
+                // Going round again would find the gaps that were left for being too small.
+                let again = || {
+                    header
+                        .has_room(header.state().used)
+                        .then(|| header.first_free(0))?
+                };
+                let Some(first) = first.or_else(again).or(returned.map(|_| 0)) else {
+                    unlist_if(page, &mut list, |used| !header.has_room(used));
+                    continue;
+                };
+                let start = if whole {
+                    0
+                } else {
+                    first - first % want.min(WINDOW)
+                };
+                let end = header.capacity.min(start + want);
+                let mut len = 0;
+                for window in start / WINDOW..end.div_ceil(WINDOW) {
+                    masks[window] = header.take_bits(window, page::mask_of(window, start, end));
+                    len += masks[window].count_ones() as usize;
+                }
+                header.search.set(end);
+                update_state(page, |state| state.used += len);
+                if end == header.capacity {
+                    unlist_if(page, &mut list, |used| !header.has_room(used));
+                }
+                return Some(Taken {
+                    page,
+                    range: start..end,
+                    list: returned,
+                });
+            }
+        }
+    }
+}
+
+/// Empties the page's list of returned blocks: into the result if `keep`, else into the bitmap.
+///
+/// # Safety
+///
+/// The page is in a list whose lock the caller has, and `header` is its own.
+unsafe fn take_returned(page: Page, header: &Header, keep: bool) -> Link {
+    if header.state().returned == 0 {
+        return None;
+    }
+    // SAFETY: the lock keeps the page in use. The exchange makes the list this thread's, and each
+    // of its blocks starts with a link.
+    unsafe {
+        let old = update_state(page, |state| {
+            state.used += if keep { state.returned_len } else { 0 };
+            (state.returned, state.returned_len) = (0, 0);
+        });
+        let mut next = page.link_to(old.returned);
+        if keep {
+            return next;
+        }
+        let mut masks = [0; WINDOWS];
+        while let Some(block) = next {
+            let index = page::index_of(block, header.class);
+            masks[index / WINDOW] |= 1 << (index % WINDOW);
+            next = block.cast::<Link>().read();
+        }
+        for (window, &mask) in masks.iter().enumerate().filter(|(_, mask)| **mask != 0) {
+            header.set_bits(window, mask);
+        }
+        None
+    }
+}
+
+/// Applies `change` to the page's state, and returns the state that it replaced.
+///
+/// # Safety
+///
+/// The page is in use, and `change` keeps the header's invariants.
+unsafe fn update_state(page: Page, change: impl Fn(&mut State)) -> State {
+    loop {
+        // SAFETY: the page is in use until an exchange succeeds, and `change` keeps the invariants.
+        unsafe {
+            let old = page.header().state();
+            let mut new = old;
+            change(&mut new);
+            if page.replace_state(old, new) {
+                return old;
+            }
+        }
+    }
+}
+
+/// Takes a page out of its list, if `wanted` accepts its `used` at that moment.
+///
+/// # Safety
+///
+/// `list` is the locked list that the page is in. Once out of it, the page may be freed.
+unsafe fn unlist_if(page: Page, list: &mut List, wanted: impl Fn(usize) -> bool) {
+    // SAFETY: the page is in use while it is marked as listed, so it is unlinked before the mark
+    // goes, and linked again only if the mark stays.
+    unsafe {
+        unlink(page, list);
+        loop {
+            let old = page.header().state();
+            if !wanted(old.used) {
+                return link(page, list);
+            }
+            let new = State {
+                listed: false,
+                ..old
+            };
+            if page.replace_state(old, new) {
+                return;
+            }
+        }
+    }
+}
+
+/// # Safety
+///
+/// `list` is the locked list of the page's class, and the page is in use and not linked.
+unsafe fn link(page: Page, list: &mut List) {
+    // SAFETY: the lock guards the links and keeps listed pages in use.
+    unsafe {
+        page.header().previous.set(None);
+        page.header().next.set(*list);
+        if let Some(next) = list.replace(page) {
+            next.header().previous.set(Some(page));
+        }
+    }
+}
+
+/// # Safety
+///
+/// `list` is the locked list that the page is linked in.
+unsafe fn unlink(page: Page, list: &mut List) {
+    // SAFETY: the lock guards the links and keeps listed pages in use.
+    unsafe {
+        let (previous, next) = (page.header().previous.get(), page.header().next.get());
+        match previous {
+            Some(previous) => previous.header().next.set(next),
+            None => *list = next,
+        }
+        if let Some(next) = next {
+            next.header().previous.set(previous);
+        }
+    }
+}
+
+/// Keeps the heap's locks across a `fork`.
+///
+/// # Safety
+///
+/// Each `Parent` or `Child` call follows one `Prepare` call on the same thread.
+pub(crate) unsafe fn at_fork(moment: Fork) {
+    if cfg!(feature = "slab") {
+        let central = Central::get();
+        // SAFETY: the caller pairs the calls. No thread takes one of these locks under another.
+        unsafe {
+            central.lists.iter().for_each(|list| list.at_fork(moment));
+            central.cache.at_fork(moment);
+        }
+    }
+}
+
+/// Gives every empty page back to the system, now and from now on. It is for a library that is
+/// being unloaded. The heap goes on working, slowly, so it is harmless at the end of a process.
+pub(crate) fn close() {
+    if !system::UNMAPS_PAGES || CENTRAL.load(Relaxed).is_null() {
+        return;
+    }
+    let central = Central::get();
+    central.closed.store(true, Relaxed);
+    for list in &central.lists {
+        let mut list = list.lock();
+        while let Some(page) = *list {
+            // SAFETY: it is in this locked list, and is not used again here.
+            unsafe { unlist_if(page, &mut list, |_| true) };
+        }
+    }
+    central.cache.unmap_all();
+}
+
+#[cfg(all(test, autorelease_loom, feature = "slab"))]
+pub(crate) fn pages_in_use() -> usize {
+    Central::get().cache.pages_in_use()
+}

@@ -1,0 +1,226 @@
+//! Empty pages, kept for whichever thread needs one next.
+//!
+//! | Kind | Is | Limit |
+//! | --- | --- | --- |
+//! | warm | resident | 8 MiB |
+//! | lazy | resident until the kernel wants the memory | what the process has given back and then needed again |
+//! | cold | only address space | a segment that is all cold is unmapped |
+//!
+//! So one burst goes back to the system at once, and a repeated one is not faulted in every time.
+
+use std::collections::BTreeMap;
+use std::ptr::NonNull;
+
+use super::system::{self, Advice};
+use crate::runtime::process::Fork;
+use crate::runtime::sync::{MODEL, Mutex};
+
+/// The size and the alignment of a page.
+pub(super) const PAGE: usize = if MODEL { 512 } else { 64 << 10 };
+/// A segment has one page for each bit of a [`Pages`]: 2 MiB, one huge page of the kernel's.
+const SEGMENT: usize = PAGE * Pages::BITS as usize;
+const WARM_LIMIT: usize = if MODEL { 0 } else { (8 << 20) / PAGE };
+/// A heap with this many pages in use grows by huge pages. A smaller one would leave most of a
+/// huge page untouched.
+const HUGE_FROM: usize = 64;
+
+/// A set of one segment's pages.
+type Pages = u32;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Segment(NonNull<u8>);
+
+// SAFETY: a segment is plain memory, tied to no thread.
+unsafe impl Send for Segment {}
+
+impl Segment {
+    fn page(self, index: u32) -> NonNull<u8> {
+        (self.0).map_addr(|start| start.saturating_add(index as usize * PAGE))
+    }
+
+    /// The address and the size of each stretch of neighbours in `pages`.
+    fn stretches(self, mut pages: Pages) -> impl Iterator<Item = (NonNull<u8>, usize)> {
+        std::iter::from_fn(move || {
+            let first = pages.trailing_zeros();
+            let len = pages.checked_shr(first)?.trailing_ones();
+            pages &= Pages::MAX.unbounded_shl(first + len);
+            Some((self.page(first), len as usize * PAGE))
+        })
+    }
+}
+
+/// Empty pages, by segment.
+///
+/// # Invariants
+///
+/// No set in it is empty, and `len` is the number of pages in them all.
+#[derive(Default)]
+struct PageSet {
+    by_segment: BTreeMap<Segment, Pages>,
+    len: usize,
+}
+
+impl PageSet {
+    /// Returns all of that segment's pages that the set now has.
+    fn insert(&mut self, segment: Segment, pages: Pages) -> Pages {
+        self.len += pages.count_ones() as usize;
+        let all = self.by_segment.entry(segment).or_default();
+        debug_assert!(*all & pages == 0, "a page was returned twice");
+        *all |= pages;
+        *all
+    }
+
+    fn remove(&mut self, segment: Segment) -> Pages {
+        let pages = self.by_segment.remove(&segment).unwrap_or(0);
+        self.len -= pages.count_ones() as usize;
+        pages
+    }
+
+    /// Lowest address first, which packs live pages together and lets other segments empty.
+    fn pop(&mut self) -> Option<NonNull<u8>> {
+        let mut entry = self.by_segment.first_entry()?;
+        let page = entry.key().page(entry.get().trailing_zeros());
+        *entry.get_mut() &= entry.get() - 1;
+        if *entry.get() == 0 {
+            entry.remove();
+        }
+        self.len -= 1;
+        Some(page)
+    }
+}
+
+/// # Invariants
+///
+/// A page in one of the sets is mapped, and nothing else uses it.
+#[derive(Default)]
+struct Sets {
+    warm: PageSet,
+    lazy: PageSet,
+    cold: PageSet,
+    in_use: usize,
+    /// How many pages have gone back to the system and not been needed again.
+    discarded: usize,
+    /// How many were needed again. This many may be lazy.
+    refaulted: usize,
+}
+
+pub(super) struct PageCache(Mutex<Sets>);
+
+impl PageCache {
+    pub(super) fn new() -> Self {
+        Self(Mutex::new(Sets::default()))
+    }
+
+    /// An empty page, which is the caller's alone.
+    pub(super) fn take(&self) -> NonNull<u8> {
+        let mut sets = self.0.lock();
+        sets.in_use += 1;
+        if let Some(page) = sets.warm.pop().or_else(|| sets.lazy.pop()) {
+            return page;
+        }
+        if sets.discarded != 0 {
+            sets.discarded -= 1;
+            sets.refaulted += 1;
+        }
+        if let Some(page) = sets.cold.pop() {
+            return page;
+        }
+        let advice = if sets.in_use > HUGE_FROM {
+            Advice::HugePages
+        } else {
+            Advice::SmallPages
+        };
+        drop(sets);
+        let base = system::map(SEGMENT);
+        // SAFETY: the segment was just mapped.
+        unsafe { system::advise(base, SEGMENT, advice) };
+        self.0.lock().cold.insert(Segment(base), !1);
+        base
+    }
+
+    /// Takes an empty page back. Past the limit, one segment's warm pages become lazy or cold.
+    ///
+    /// # Safety
+    ///
+    /// `page` came from this cache's [`PageCache::take`], and nothing uses it again.
+    pub(super) unsafe fn put(&self, page: NonNull<u8>) {
+        let offset = page.addr().get() % SEGMENT;
+        // SAFETY: the page lies in a segment, and segments are aligned to their size.
+        let segment = Segment(unsafe { page.sub(offset) });
+        let mut sets = self.0.lock();
+        sets.in_use -= 1;
+        sets.warm.insert(segment, 1 << (offset / PAGE));
+        if sets.warm.len <= WARM_LIMIT {
+            return;
+        }
+        let emptiest = (sets.warm.by_segment.iter()).max_by_key(|(_, pages)| pages.count_ones());
+        let segment = *emptiest.expect("a page was just put there").0;
+        let pages = sets.warm.remove(segment);
+        let repeated = sets.lazy.len < sets.refaulted;
+        drop(sets);
+
+        let advise = |advice| {
+            // SAFETY: these pages have left the set, so they are this thread's, and they are empty.
+            let each = |(start, len)| unsafe { system::advise(start, len, advice) };
+            segment.stretches(pages).all(each)
+        };
+        // Lazy pages keep their address space, which under a limit is needed for other things.
+        if repeated && !system::address_space_is_limited() && advise(Advice::DiscardLazily) {
+            self.0.lock().lazy.insert(segment, pages);
+            return;
+        }
+        advise(Advice::Discard);
+        let mut sets = self.0.lock();
+        sets.discarded += pages.count_ones() as usize;
+        if sets.cold.insert(segment, pages) == Pages::MAX {
+            sets.cold.remove(segment);
+            drop(sets);
+            // SAFETY: every page of the segment was in the set, and none is now.
+            unsafe { system::unmap(segment.0, SEGMENT) };
+        } else {
+            // Left huge, the discarded pages would be filled in again in the background.
+            // SAFETY: this advice changes no contents, and the lock keeps the segment mapped.
+            unsafe { system::advise(segment.0, SEGMENT, Advice::SmallPages) };
+        }
+    }
+
+    /// An empty page that is part of no segment.
+    pub(super) fn map_page() -> NonNull<u8> {
+        system::map(PAGE)
+    }
+
+    /// # Safety
+    ///
+    /// [`system::UNMAPS_PAGES`] is true, and the caller gives up the page.
+    pub(super) unsafe fn unmap_page(page: NonNull<u8>) {
+        // SAFETY: the system can unmap part of a segment, and nothing uses this part.
+        unsafe { system::unmap(page, PAGE) };
+    }
+
+    /// Unmaps every page in the cache, where the system can.
+    pub(super) fn unmap_all(&self) {
+        if system::UNMAPS_PAGES {
+            let sets = &mut *self.0.lock();
+            for set in [&mut sets.warm, &mut sets.lazy, &mut sets.cold] {
+                for (segment, pages) in std::mem::take(set).by_segment {
+                    // SAFETY: the system can unmap part of a segment, and these have left the set.
+                    let unmap = |(start, len)| unsafe { system::unmap(start, len) };
+                    segment.stretches(pages).for_each(unmap);
+                }
+            }
+        }
+    }
+
+    /// # Safety
+    ///
+    /// Each `Parent` or `Child` call follows one `Prepare` call on the same thread.
+    pub(super) unsafe fn at_fork(&self, moment: Fork) {
+        // SAFETY: the caller pairs the calls.
+        unsafe { self.0.at_fork(moment) };
+    }
+
+    #[cfg(all(test, autorelease_loom, feature = "slab"))]
+    pub(super) fn pages_in_use(&self) -> usize {
+        self.0.lock().in_use
+    }
+}
