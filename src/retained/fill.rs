@@ -23,23 +23,20 @@ pub(super) fn fill<T>(
     let mut written = Written { room, len: 0 };
     // Bound after `written`, so that unwinding drops it first, as with `Arc`.
     let mut elements = elements;
-    for (place, element) in written.room.iter_mut().zip(&mut elements) {
+    while let Some(place) = written.room.get_mut(written.len) {
+        let Some(element) = elements.next() else {
+            drop(elements);
+            return Err(written.into_vec());
+        };
         place.write(element);
         // INVARIANT: the place at `len` has just been written.
         written.len += 1;
     }
-    let is_full = written.len == written.room.len();
-    if is_full && let Some(extra) = elements.next() {
-        let mut all = written.into_vec();
-        all.push(extra);
-        all.extend(elements);
-        return Err(all);
+    if let Some(extra) = elements.next() {
+        return Err(written.into_vec_with(extra, elements));
     }
     // Its destructor may panic, so it runs while `written` still owns the elements.
     drop(elements);
-    if !is_full {
-        return Err(written.into_vec());
-    }
     mem::forget(written);
     Ok(())
 }
@@ -55,9 +52,18 @@ struct Written<'a, T> {
 }
 
 impl<T> Written<'_, T> {
-    #[inline(always)]
+    #[cold]
+    #[inline(never)]
+    fn into_vec_with(self, next: T, rest: impl Iterator<Item = T>) -> Vec<T> {
+        let mut elements = self.into_vec();
+        elements.push(next);
+        elements.extend(rest);
+        elements
+    }
+
+    #[cold]
+    #[inline(never)]
     fn into_vec(mut self) -> Vec<T> {
-        std::hint::cold_path();
         let mut elements = Vec::with_capacity(self.len);
         let written = self.room[..mem::take(&mut self.len)].iter();
         // SAFETY: these places are initialized, and with `len` at zero they are not dropped here.
