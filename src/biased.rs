@@ -93,5 +93,5 @@ pub fn enable() -> Result<(), EnableError> {
 /// assert!(!biased::is_biased(&object));
 /// ```
 pub fn is_biased<T: ?Sized>(object: &Retained<T>) -> bool {
-    bias::is_owned_here(Retained::counts(object))
+    Retained::is_biased_here(object)
 }

@@ -133,7 +133,7 @@ impl<T: ?Sized> Retained<T> {
     #[inline]
     #[doc(alias = "retainCount")]
     pub fn retain_count(&self) -> usize {
-        Self::counts(self).get().0
+        Self::strong_and_weak(self).0
     }
 
     /// Takes one from the count. At zero, the value is dropped before this returns.
@@ -152,7 +152,7 @@ impl<T: ?Sized> Retained<T> {
     /// How many [`Weak`] handles the object has now.
     #[inline]
     pub fn weak_count(this: &Self) -> usize {
-        Self::counts(this).get().1
+        Self::strong_and_weak(this).1
     }
 
     /// Whether two handles lead to the same object.
@@ -198,7 +198,29 @@ impl<T: ?Sized> Retained<T> {
     }
 
     #[inline(always)]
-    pub(crate) fn counts(this: &Self) -> &Counts {
+    fn strong_and_weak(this: &Self) -> (usize, usize) {
+        // SAFETY: it only reads the counts.
+        unsafe { Self::counts(this) }.get()
+    }
+
+    #[cfg(feature = "biased")]
+    pub(crate) fn is_biased_here(this: &Self) -> bool {
+        // SAFETY: it only reads the counts.
+        header::bias::is_owned_here(unsafe { Self::counts(this) })
+    }
+
+    /// Whether the object has no other handle, strong or weak.
+    #[inline(always)]
+    fn is_unique(this: &Self) -> bool {
+        // SAFETY: it only reads the counts.
+        unsafe { Self::counts(this) }.is_unique()
+    }
+
+    /// # Safety
+    ///
+    /// The caller releases only a count that it owns, and does not use that count's handle again.
+    #[inline(always)]
+    unsafe fn counts(this: &Self) -> &Counts {
         // SAFETY: the handle's count keeps the block for as long as it is borrowed.
         unsafe { Self::header(this).counts() }
     }
@@ -284,7 +306,8 @@ impl<T: ?Sized> Retained<T> {
 impl<T: ?Sized> Drop for Retained<T> {
     #[inline(always)]
     fn drop(&mut self) {
-        if !Self::counts(self).release() {
+        // SAFETY: the count is this handle's, and the handle is being dropped.
+        if !unsafe { Self::counts(self) }.release() {
             return;
         }
         // SAFETY: this handle's count was the last strong one, so the value is live and nothing
@@ -338,7 +361,8 @@ unsafe impl<T: ?Sized> Object for Retained<T> {
     #[inline(always)]
     fn __drop_in_drain(this: Self, _: HasRoom) {
         let this = ManuallyDrop::new(this);
-        if Self::counts(&this).release() {
+        // SAFETY: the count is this handle's, and the handle is never dropped.
+        if unsafe { Self::counts(&this) }.release() {
             // SAFETY: this was the last strong handle.
             unsafe { Self::destroy_here(this.value) };
         }

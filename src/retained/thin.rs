@@ -116,7 +116,7 @@ impl<H, T> ThinRetained<H, T> {
     /// ```
     #[inline]
     pub fn get_mut(this: &mut Self) -> Option<&mut HeaderSlice<H, T>> {
-        let is_unique = this.with_wide(|wide| Retained::counts(wide).is_unique());
+        let is_unique = this.with_wide(Retained::is_unique);
         // SAFETY: no other handle exists, and none can be made while this one is borrowed.
         is_unique.then(|| unsafe { this.value_ptr().as_mut() })
     }

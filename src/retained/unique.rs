@@ -47,7 +47,8 @@ impl<T> Retained<T> {
     /// Gives the handle back if there are others.
     #[inline]
     pub fn try_unwrap(this: Self) -> Result<T, Self> {
-        if !Self::counts(&this).release_if_last() {
+        // SAFETY: the count is this handle's. If it is released, the handle is never dropped.
+        if !unsafe { Self::counts(&this) }.release_if_last() {
             return Err(this);
         }
         // SAFETY: the handle's count was the last, and is spent.
@@ -59,7 +60,8 @@ impl<T> Retained<T> {
     #[inline]
     pub fn into_inner(this: Self) -> Option<T> {
         let this = ManuallyDrop::new(this);
-        if !Self::counts(&this).release() {
+        // SAFETY: the count is this handle's, and the handle is never dropped.
+        if !unsafe { Self::counts(&this) }.release() {
             return None;
         }
         // SAFETY: the handle's count was the last, and is spent.
@@ -93,7 +95,7 @@ impl<T: ?Sized> Retained<T> {
     /// Lends the value for writing, if the object has no other handle, strong or weak.
     #[inline]
     pub fn get_mut(this: &mut Self) -> Option<&mut T> {
-        if !Self::counts(this).is_unique() {
+        if !Self::is_unique(this) {
             return None;
         }
         // SAFETY: no other handle exists, and none can be made while this one is borrowed.
@@ -118,7 +120,7 @@ impl<T: ?Sized> Retained<T> {
     where
         T: CopyOnWrite,
     {
-        if !Self::counts(this).is_unique() {
+        if !Self::is_unique(this) {
             Self::unshare(this);
         }
         // SAFETY: the handle is unique, and no other can be made while it is borrowed.
@@ -131,7 +133,8 @@ impl<T: ?Sized> Retained<T> {
     where
         T: CopyOnWrite,
     {
-        if Self::counts(this).release_if_last() {
+        // SAFETY: the count is this handle's. If it is released, the handle is replaced.
+        if unsafe { Self::counts(this) }.release_if_last() {
             // SAFETY: being last, this thread owns the value. It moves, and the spent handle is
             // forgotten. Nothing between can unwind: a block of this layout was made before.
             unsafe {
@@ -143,7 +146,7 @@ impl<T: ?Sized> Retained<T> {
             let copy = T::to_retained(this);
             // `CopyOnWrite` is a safe trait, so its promise is checked.
             assert!(
-                Self::counts(&copy).is_unique(),
+                Self::is_unique(&copy),
                 "CopyOnWrite::to_retained returned an object that has other handles"
             );
             *this = copy;

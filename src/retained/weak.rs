@@ -7,7 +7,6 @@ use std::num::NonZero;
 use std::ptr::{self, NonNull};
 
 use super::Retained;
-use crate::runtime::header::Counts;
 use crate::runtime::header::HeaderPtr;
 use crate::runtime::hooks::Origin;
 
@@ -73,7 +72,8 @@ impl<T: ?Sized> Retained<T> {
     #[inline]
     #[must_use]
     pub fn downgrade(this: &Self) -> Weak<T> {
-        Self::counts(this).retain_weak();
+        // SAFETY: it releases nothing, and the new handle owns the weak count that it adds.
+        unsafe { Self::counts(this) }.retain_weak();
         Weak { value: this.value }
     }
 }
@@ -106,13 +106,13 @@ impl<T: ?Sized> Weak<T> {
     /// How many strong handles the object has now.
     #[inline]
     pub fn strong_count(&self) -> usize {
-        self.counts().map_or(0, |counts| counts.get().0)
+        self.strong_and_weak().0
     }
 
     /// How many weak handles the object has now, or 0 if it is dead.
     #[inline]
     pub fn weak_count(&self) -> usize {
-        self.counts().map_or(0, |counts| counts.get().1)
+        self.strong_and_weak().1
     }
 
     /// Whether both lead to the same object, or both came from [`Weak::new`].
@@ -156,17 +156,19 @@ impl<T: ?Sized> Weak<T> {
     }
 
     #[inline]
-    fn counts(&self) -> Option<&Counts> {
+    fn strong_and_weak(&self) -> (usize, usize) {
         // SAFETY: the weak count keeps the block for as long as the handle is borrowed.
-        self.header().map(|header| unsafe { header.counts() })
+        self.header()
+            .map_or((0, 0), |header| unsafe { header.counts() }.get())
     }
 }
 
 impl<T: ?Sized> Clone for Weak<T> {
     #[inline]
     fn clone(&self) -> Self {
-        if let Some(counts) = self.counts() {
-            counts.retain_weak();
+        if let Some(header) = self.header() {
+            // SAFETY: this handle's weak count keeps the block allocated.
+            unsafe { header.counts() }.retain_weak();
         }
         Self { value: self.value }
     }

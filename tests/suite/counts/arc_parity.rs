@@ -136,7 +136,7 @@ enum ItemFrom {
     Uninit,
     Cyclic,
     CyclicPanicking,
-    /// The value holds a strong handle to an earlier object.
+    /// The value contains a strong handle to an earlier object.
     Parent,
 }
 
@@ -593,7 +593,7 @@ macro_rules! machine {
             EVENTS.take()
         }
 
-        /// What `collect` does with an iterator that holds back an item whose drop panics.
+        /// What `collect` does with an iterator that leaves out an item whose drop panics.
         pub(super) fn collect_with_panicking_leftover() -> Vec<Event> {
             NEXT_ID.set(0);
             let items = [Fault::None, Fault::None, Fault::Drop].map(Item::new);

@@ -1,4 +1,4 @@
-//! Strong and weak handles, with the values that they can hold.
+//! Strong and weak handles, with the values that they can point at.
 
 mod arc_parity;
 mod conversions;

@@ -9,7 +9,9 @@ use std::sync::Barrier;
 use std::thread;
 
 use autorelease::diagnostics::{Amount, live_objects};
-use autorelease::{AutoreleasePool, DetachedPool, Object, Retained, Slot, unsize, with_pool};
+use autorelease::{
+    AutoreleasePool, DetachedPool, Object, Retained, Slot, ThinRetained, unsize, with_pool,
+};
 
 use crate::common::{alone, on_drop, panic_message, quiet_panic, scaled};
 
@@ -34,6 +36,15 @@ fn alive_from(line: u32) -> i64 {
             .is_some_and(|at| (at.file(), at.line()) == (file!(), line))
     });
     here.map(|row| row.live.objects).sum()
+}
+
+#[test]
+fn thin_and_formatted_objects_name_the_callers_line() {
+    made_here!(ThinRetained::new(0, [1]));
+    made_here!(ThinRetained::new(0, (0..9).filter(|n| n % 2 == 0)));
+    made_here!(ThinRetained::<u8, u8>::default());
+    made_here!(Retained::<str>::format(format_args!("{}", line!())));
+    made_here!(Retained::<str>::from(format_args!("{:300?}", Some(1))));
 }
 
 #[test]
@@ -155,8 +166,8 @@ fn an_object_stops_being_live_however_its_value_ends() {
 fn the_peak_is_exact_when_threads_take_turns() {
     struct Item;
     for _ in 0..12 {
-        let maker = thread::spawn(|| Vec::from_iter((0..100).map(|_| Retained::new(Item))));
-        drop(maker.join().unwrap());
+        let producer = thread::spawn(|| Vec::from_iter((0..100).map(|_| Retained::new(Item))));
+        drop(producer.join().unwrap());
     }
     assert_eq!(counts::<Item>(), [0, 100, 1_200]);
 }

@@ -53,10 +53,10 @@ fn releasing_what_was_autoreleased_is_reported_at_that_call_and_not_at_the_drain
 #[test]
 fn every_way_into_a_pool_counts_as_pending() {
     let (pool, detached) = (AutoreleasePool::new(), DetachedPool::new());
-    let held = Retained::new(0).autorelease();
+    let pending = Retained::new(0).autorelease();
     let tried = Retained::new(0).try_autorelease().unwrap();
     let objects = [
-        Retained::as_ptr(&held.retain()),
+        Retained::as_ptr(&pending.retain()),
         Retained::as_ptr(&tried.retain()),
         Retained::as_ptr(&pool.add(Retained::new(0)).retain()),
         Retained::as_ptr(&pool.alloc(0).retain()),
@@ -65,7 +65,7 @@ fn every_way_into_a_pool_counts_as_pending() {
         Retained::as_ptr(&detached.try_add(Retained::new(0)).unwrap().retain()),
     ];
     let text = Retained::as_ptr(&pool.alloc_str("a").retain());
-    let formatted = Retained::as_ptr(&pool.alloc_fmt(format_args!("{held}")).retain());
+    let formatted = Retained::as_ptr(&pool.alloc_fmt(format_args!("{pending}")).retain());
     let slice = Retained::as_ptr(&pool.alloc_slice_copy(&[1]).retain());
     // SAFETY: each has one count, which is its pool's.
     unsafe {
@@ -95,10 +95,10 @@ fn releases_pending_on_other_threads_count() {
 fn a_handle_that_outlives_its_pool_is_still_owed_its_count() {
     let handle = Retained::new(0);
     let object = Retained::as_ptr(&handle);
-    let held = with_pool(|| handle.autorelease());
-    // SAFETY: `held` has the only count.
+    let stale = with_pool(|| handle.autorelease());
+    // SAFETY: `stale` has the only count.
     unsafe { assert_refused(object, 1) };
-    drop(held);
+    drop(stale);
 }
 
 #[test]

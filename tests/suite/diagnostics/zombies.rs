@@ -19,7 +19,7 @@ fn with_zombies(body: impl FnOnce()) {
     });
 }
 
-fn held() -> Zombies {
+fn quarantine() -> Zombies {
     live_objects().zombies.unwrap()
 }
 
@@ -33,7 +33,7 @@ fn stderr_with(value: &str, body: impl FnOnce()) -> Option<String> {
 
 /// How a zombie says that it died.
 fn death_of<T: ?Sized>(zombie: *const T) -> String {
-    // SAFETY: the quarantine or a weak handle holds the memory, and the call is refused.
+    // SAFETY: the quarantine or a weak handle keeps the memory, and the call is refused.
     let message = panic_message(|| _ = unsafe { raw::retain_count(zombie) });
     message.split_once("\n  died ").expect(&message).1.into()
 }
@@ -66,7 +66,7 @@ fn the_variable_turns_zombies_on_and_the_mode_announces_itself_once() {
         let body = || {
             drop((Retained::new(1), Retained::new(2)));
             set_zombies(true);
-            assert_eq!(held().objects, 2);
+            assert_eq!(quarantine().objects, 2);
         };
         let Some(errors) = stderr_with(value, body) else {
             return;
@@ -97,16 +97,32 @@ fn a_value_that_is_not_understood_gets_one_message() {
 }
 
 #[test]
+fn threads_that_race_to_read_the_variable_announce_the_mode_once() {
+    let body = || {
+        let start = std::sync::Barrier::new(8);
+        thread::scope(|scope| {
+            for _ in 0..8 {
+                scope.spawn(|| drop((start.wait(), Retained::new(1))));
+            }
+        });
+        assert_eq!(quarantine().objects, 8);
+    };
+    if let Some(errors) = stderr_with("1", body) {
+        assert_eq!(errors.matches(ANNOUNCEMENT).count(), 1, "{errors}");
+    }
+}
+
+#[test]
 fn the_call_overrides_the_variable_and_announces_the_mode() {
     let body = || {
         let older = Retained::new(1);
         set_zombies(true);
         drop(older);
-        assert_eq!(held().objects, 1);
+        assert_eq!(quarantine().objects, 1);
         set_zombies(false);
         assert!(live_objects().zombies.is_none());
         set_zombies(true);
-        assert_eq!((held().objects, held().bytes), (0, 0));
+        assert_eq!((quarantine().objects, quarantine().bytes), (0, 0));
     };
     if let Some(errors) = stderr_with("0", body) {
         assert_eq!(errors.matches(ANNOUNCEMENT).count(), 2, "{errors}");
@@ -121,7 +137,7 @@ fn every_manual_call_on_a_zombie_panics_with_its_type_and_lines() {
         drop(handle);
         macro_rules! refused {
             ($verb:literal, $call:expr) => {
-                // SAFETY: the quarantine holds the memory, and the call is refused.
+                // SAFETY: the quarantine keeps the memory, and the call is refused.
                 let message = panic_message(|| _ = unsafe { $call });
                 for part in [
                     format!("zombie: {} of a dead str\n", $verb),
@@ -224,7 +240,7 @@ fn a_death_in_a_collection_names_the_line_that_collected() {
 }
 
 #[test]
-fn a_dead_object_that_a_weak_handle_holds_is_caught_even_with_zombies_off() {
+fn a_dead_object_with_a_weak_handle_is_caught_even_with_zombies_off() {
     alone(|| {
         set_zombies(false);
         let weak = Retained::downgrade(&Retained::new(1));
@@ -239,7 +255,7 @@ fn zombies_are_dropped_on_time_and_counted_apart_from_leaks() {
         assert_no_leaks(|| drop(Retained::new(drops.probe(1))));
         assert_eq!(drops.ids(), [1]);
         let census = live_objects();
-        assert_eq!((census.live().objects, held().objects), (0, 1));
+        assert_eq!((census.live().objects, quarantine().objects), (0, 1));
         assert!(
             census
                 .to_string()
@@ -252,7 +268,7 @@ fn zombies_are_dropped_on_time_and_counted_apart_from_leaks() {
 fn the_quarantine_is_capped_and_frees_the_oldest_first() {
     with_zombies(|| {
         const LIMIT: usize = 100_000;
-        assert_eq!(held().limit, 64 << 20);
+        assert_eq!(quarantine().limit, 64 << 20);
         set_zombie_limit(LIMIT);
         Retained::release(Retained::new([0_u8; LIMIT / 2]));
         let mut newest = Vec::new();
@@ -260,17 +276,21 @@ fn the_quarantine_is_capped_and_frees_the_oldest_first() {
             let object = Retained::new(number);
             newest.push(Retained::as_ptr(&object));
             Retained::release(object);
-            assert!(held().bytes <= LIMIT);
+            assert!(quarantine().bytes <= LIMIT);
         }
-        let Zombies { objects, bytes, .. } = held();
+        let Zombies { objects, bytes, .. } = quarantine();
         assert!(objects > 10 && bytes + bytes / objects > LIMIT);
         for &zombie in newest.iter().rev().take(objects) {
             assert!(death_of(zombie).starts_with("by the release"));
         }
 
         Retained::release(Retained::<[u8]>::from(vec![0; LIMIT]));
-        assert_eq!(held().objects, objects, "one too large evicts nothing");
+        assert_eq!(
+            quarantine().objects,
+            objects,
+            "one too large evicts nothing"
+        );
         set_zombie_limit(0);
-        assert_eq!((held().objects, held().bytes), (0, 0));
+        assert_eq!((quarantine().objects, quarantine().bytes), (0, 0));
     });
 }
