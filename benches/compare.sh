@@ -15,9 +15,9 @@
 set -euo pipefail
 cd "$(dirname "$0")/peers"
 
-TOPICS=(programs arenas objects slots loops glibc cycles diagnostics)
+TOPICS=(programs arenas objects slots loops glibc biased cycles diagnostics)
 # The topics that need a feature. Each gets a build of its own, so the rest are as users get them.
-declare -A FEATURE=([cycles]=collect [diagnostics]=diagnostics)
+declare -A FEATURE=([biased]=biased [cycles]=collect [diagnostics]=diagnostics)
 
 target=$(realpath -m "${CARGO_TARGET_DIR:-target}")
 built=$target/topics

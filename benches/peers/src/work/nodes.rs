@@ -3,7 +3,7 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
-use autorelease::Retained;
+use autorelease::ThinRetained;
 use triomphe::ThinArc;
 
 use crate::pointers::{Family, Local, Ours, Std, Triomphe};
@@ -12,21 +12,54 @@ pub trait Nodes: Family {
     type Node<T>: Clone;
 
     fn node<T>(header: u32, items: impl ExactSizeIterator<Item = T>) -> Self::Node<T>;
+    fn bytes(header: u32, bytes: &[u8]) -> Self::Node<u8>;
     fn header<T>(node: &Self::Node<T>) -> u32;
     fn items<T>(node: &Self::Node<T>) -> &[T];
+}
+
+impl Nodes for Ours {
+    type Node<T> = ThinRetained<u32, T>;
+
+    #[inline]
+    fn node<T>(header: u32, items: impl ExactSizeIterator<Item = T>) -> Self::Node<T> {
+        ThinRetained::new(header, items)
+    }
+
+    #[inline]
+    fn bytes(header: u32, bytes: &[u8]) -> Self::Node<u8> {
+        ThinRetained::new(header, bytes.iter().copied())
+    }
+
+    #[inline]
+    fn header<T>(node: &Self::Node<T>) -> u32 {
+        *node.header()
+    }
+
+    #[inline]
+    fn items<T>(node: &Self::Node<T>) -> &[T] {
+        node.items()
+    }
 }
 
 impl Nodes for Triomphe {
     type Node<T> = ThinArc<u32, T>;
 
+    #[inline]
     fn node<T>(header: u32, items: impl ExactSizeIterator<Item = T>) -> Self::Node<T> {
         ThinArc::from_header_and_iter(header, items)
     }
 
+    #[inline]
+    fn bytes(header: u32, bytes: &[u8]) -> Self::Node<u8> {
+        ThinArc::from_header_and_slice(header, bytes)
+    }
+
+    #[inline]
     fn header<T>(node: &Self::Node<T>) -> u32 {
         node.header.header
     }
 
+    #[inline]
     fn items<T>(node: &Self::Node<T>) -> &[T] {
         &node.slice
     }
@@ -38,14 +71,22 @@ macro_rules! wide {
         impl Nodes for $family {
             type Node<T> = (u32, $pointer<[T]>);
 
+            #[inline]
             fn node<T>(header: u32, items: impl ExactSizeIterator<Item = T>) -> Self::Node<T> {
                 (header, items.collect())
             }
 
+            #[inline]
+            fn bytes(header: u32, bytes: &[u8]) -> Self::Node<u8> {
+                (header, bytes.into())
+            }
+
+            #[inline]
             fn header<T>(node: &Self::Node<T>) -> u32 {
                 node.0
             }
 
+            #[inline]
             fn items<T>(node: &Self::Node<T>) -> &[T] {
                 &node.1
             }
@@ -53,4 +94,4 @@ macro_rules! wide {
     )*};
 }
 
-wide!(Ours: Retained, Std: Arc, Local: Rc);
+wide!(Std: Arc, Local: Rc);

@@ -2,6 +2,7 @@
 
 mod plugin;
 mod shapes;
+mod thin;
 
 use peers::pointers::Triomphe;
 use peers::work::Record;
@@ -58,6 +59,7 @@ fn main() {
     );
     temporaries::<Mixed>(suite, "mixed", &[16, 1_000, 100_000]);
 
+    thin::compare(suite);
     shapes::compare(suite);
     plugin::compare(suite);
 }

@@ -36,7 +36,7 @@ impl<F: Nodes> Clone for Element<F> {
 
 impl<F: Nodes> Element<F> {
     fn word(text: &[u8]) -> Self {
-        Self::Word(F::node(1, text.iter().copied()))
+        Self::Word(F::bytes(1, text))
     }
 
     fn words(&self) -> u32 {

@@ -38,7 +38,7 @@ pub fn draw(rows: &[Row], processor: &str, path: &Path) -> Result<()> {
         let (peer, ratio) = row
             .and_then(|row| row.fastest_peer().zip(row.ratio()))
             .ok_or(format!("the chart needs the row \"{section}: {work}\""))?;
-        bars.push((format!("{label}, against {}", peer.name), ratio));
+        bars.push((format!("{label}, against {}: {ratio:.2}", peer.name), ratio));
     }
     let longest = bars.iter().map(|bar| bar.1).fold(1.0, f64::max);
 
@@ -52,12 +52,12 @@ pub fn draw(rows: &[Row], processor: &str, path: &Path) -> Result<()> {
         )
         .margin(12)
         .x_label_area_size(48)
-        .y_label_area_size(270)
+        .y_label_area_size(310)
         .build_cartesian_2d(0.0..longest * 1.1, (0..bars.len() - 1).into_segmented())?;
     chart
         .configure_mesh()
         .disable_y_mesh()
-        .max_light_lines(0)
+        .light_line_style(TRANSPARENT)
         .label_style(font)
         .x_desc(processor)
         .y_labels(bars.len())
