@@ -1,6 +1,11 @@
+//! Two threads on one count word. With the `biased` feature, it starts out biased to the first.
+
 use super::spawn;
 use super::value::{Census, Value};
 use crate::{AutoreleasePool, Retained, Weak};
+
+/// A biased count takes several steps, so there are far more schedules.
+const PREEMPTIONS: usize = if cfg!(feature = "biased") { 3 } else { 5 };
 
 /// The ways for another thread to use an object and let go of it.
 const RIVALS: [fn(Retained<Value>); 4] = [
@@ -20,12 +25,18 @@ const RIVALS: [fn(Retained<Value>); 4] = [
     |strong| assert!(Retained::into_inner(strong).is_none_or(|value| value.read() == 1)),
 ];
 
+fn new_object(census: &Census) -> Retained<Value> {
+    #[cfg(feature = "biased")]
+    crate::biased::enable().unwrap();
+    Retained::new(census.value(1))
+}
+
 /// Runs `own` against each rival, and checks that every value dies once.
 fn against_every_rival(own: fn(Retained<Value>)) {
     for rival in RIVALS {
-        super::model(5, move || {
+        super::model(PREEMPTIONS, move || {
             let census = Census::default();
-            let object = Retained::new(census.value(1));
+            let object = new_object(&census);
             let other = object.retain();
             let thread = spawn(move || rival(other));
             own(object);
@@ -82,8 +93,8 @@ fn into_inner_takes_the_value_from_nobody() {
 
 #[test]
 fn into_inner_gives_the_value_to_exactly_one_caller() {
-    super::model(5, || {
-        let object = Retained::new(Census::default().value(1));
+    super::model(PREEMPTIONS, || {
+        let object = new_object(&Census::default());
         let other = object.retain();
         let thread = spawn(move || Retained::into_inner(other).is_some());
         assert_ne!(
@@ -95,7 +106,7 @@ fn into_inner_gives_the_value_to_exactly_one_caller() {
 
 #[test]
 fn an_upgrade_during_new_cyclic_sees_nothing_or_the_whole_value() {
-    super::model(5, || {
+    super::model(PREEMPTIONS, || {
         let mut thread = None;
         let object = Retained::new_cyclic(|weak: &Weak<Value>| {
             let weak = weak.clone();

@@ -3,6 +3,8 @@
 //! The heap's models need `slab`. The rest run without it, so that loom spends its schedules on
 //! the protocol in question.
 
+#[cfg(all(feature = "biased", not(feature = "slab")))]
+mod biased;
 #[cfg(all(feature = "collect", not(feature = "slab")))]
 mod collect;
 #[cfg(not(feature = "slab"))]

@@ -28,10 +28,17 @@ impl<T> Mutex<T> {
 }
 
 #[derive(Default)]
-pub(crate) struct Backoff(());
+pub(crate) struct Backoff {
+    has_waited: bool,
+}
 
 impl Backoff {
+    /// Two waiters can yield to each other for ever. A second round of waiting shows nothing that
+    /// the first did not, so loom runs such a schedule to its end and does not vary it.
     pub(crate) fn wait(&mut self) {
+        if std::mem::replace(&mut self.has_waited, true) {
+            loom::skip_branch();
+        }
         yield_now();
     }
 }

@@ -131,7 +131,7 @@ impl Record {
     /// meanwhile.
     pub(super) fn revoke_all(records: impl Iterator<Item = (&'static Self, u32)> + Clone) {
         for (record, _) in records.clone() {
-            record.live.store(NO_TAG, Relaxed);
+            record.clear_tag();
         }
         fence::heavy();
         for (record, generations) in records {
@@ -143,11 +143,16 @@ impl Record {
     /// Retires that many generations, which are all that the record has given out. The caller is
     /// the record's thread, or that thread no longer exists.
     pub(super) fn give_up(&self, generations: u32) {
-        self.live.store(NO_TAG, Relaxed);
+        self.clear_tag();
         // `fork` may have left the thread behind in the middle of `store_if_owner`. The word that
         // it was about to store would have counted only a handle on its own stack.
         self.busy.store(false, Release);
         self.retire(generations);
+    }
+
+    fn clear_tag(&self) {
+        // A store would do, but loom does not order one against the exchange in `revoke`.
+        self.live.swap(NO_TAG, Relaxed);
     }
 
     fn wait_for_owner(&self) {
