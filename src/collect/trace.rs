@@ -12,7 +12,6 @@ use super::graph::{Findings, Graph, narrow};
 use super::registry::Tracked;
 use crate::OptionSlot;
 use crate::pool;
-use crate::runtime::hazard::Hold;
 use crate::runtime::header::HeaderPtr;
 
 /// A value whose strong handles the collector can find. [`trace_fields!`](crate::trace_fields)
@@ -71,7 +70,6 @@ pub struct Tracer<'a> {
     /// How many handles and items the current object has shown.
     work: usize,
     names: Option<Names>,
-    hold: Option<Hold>,
     unlinked: &'a mut Unlinked,
     invariant: PhantomData<fn(&'a ()) -> &'a ()>,
 }
@@ -141,10 +139,8 @@ impl<'a> Tracer<'a> {
     /// A slot cannot be locked. Instead its readers and writers touch what they reach.
     pub(super) fn slot<T: ?Sized + 'static>(&mut self, slot: &'a OptionSlot<T>, can_empty: bool) {
         let trace = |tracer: &mut Self| {
-            let hold = tracer.hold.take().unwrap_or_else(Hold::for_counting);
-            // SAFETY: `examine` keeps the object alive during the call.
-            let paid = slot.examine(&hold, &mut |target| unsafe { tracer.edge(target) });
-            tracer.hold = Some(hold);
+            // SAFETY: `examine` keeps the object alive during `edge`, which runs no users' code.
+            let paid = unsafe { slot.examine(&mut |target| tracer.edge(target)) };
             if let Some(count) = paid {
                 tracer.unlinked.push(count);
             }
@@ -182,7 +178,6 @@ impl<'a> Scan<'a> {
             visited: Vec::new(),
             work: 0,
             names: None,
-            hold: None,
             unlinked,
             invariant: PhantomData,
         })

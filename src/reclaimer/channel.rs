@@ -3,13 +3,10 @@
 use std::thread::Thread;
 
 use crate::DetachedPool;
-use crate::runtime::hazard::Hold;
 
 /// What a pool needs in order to serve a real-time thread. Other pools have none of it.
 #[derive(Default)]
 pub(crate) struct RealTime {
-    /// Lets a real-time thread read slots without setting anything up.
-    pub(crate) hold: Option<Hold>,
     pub(super) lane: Option<Box<Lane>>,
 }
 

@@ -114,7 +114,6 @@ impl Reclaimer {
     #[track_caller]
     pub fn pool(&self, capacity: usize) -> DetachedPool {
         let mut pool = DetachedPool::real_time(Location::caller(), capacity);
-        pool.real_time.hold = Some(crate::runtime::hazard::Hold::for_counting());
         pool.real_time.lane = Some(self.connect(&pool));
         pool
     }

@@ -24,6 +24,8 @@ pub(super) unsafe fn at_fork(moment: Fork) {
     unsafe {
         crate::collect::at_fork(moment)
     };
+    // SAFETY: the caller pairs the calls, and a child has no other thread.
+    unsafe { super::hazard::at_fork(moment) };
     // SAFETY: the caller pairs the calls.
     #[cfg(feature = "diagnostics")]
     unsafe {
@@ -52,6 +54,7 @@ pub(super) fn before_unload() {
 /// No thread has a state, and none will run this copy of the crate again.
 #[allow(dead_code, reason = "only glibc unloads the crate")]
 pub(super) unsafe fn unload() {
+    super::hazard::unload();
     #[cfg(feature = "biased")]
     super::header::bias::unload();
     super::heap::close();

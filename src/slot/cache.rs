@@ -6,6 +6,7 @@ use std::cell::{Cell, OnceCell, RefCell};
 
 use rustc_hash::FxHashSet;
 
+use crate::runtime::hazard;
 use crate::runtime::header::HeaderPtr;
 
 /// The objects that one frame has read by counting. A read that a hazard pointer protects is
@@ -13,8 +14,8 @@ use crate::runtime::header::HeaderPtr;
 pub(crate) struct ReadCache {
     counted: OnceCell<Box<Counted>>,
     kept_room: Cell<u32>,
-    /// Whether new reads must count even where a hazard slot is free.
-    must_count: Cell<bool>,
+    /// Whether `counted` has any object, for the fast path of a read.
+    in_use: Cell<bool>,
 }
 
 #[derive(Default)]
@@ -32,20 +33,21 @@ impl ReadCache {
         Self {
             counted: OnceCell::new(),
             kept_room: Cell::new(0),
-            must_count: Cell::new(false),
+            in_use: Cell::new(false),
         }
     }
 
-    /// A cache that never allocates in a frame of up to `entries` entries, of which
+    /// A cache with which reads never allocate or wait, in a frame of up to `entries` entries, of which
     /// [`Self::RESERVED_READS`] are kept for reads.
     pub(crate) fn with_reserve(entries: usize) -> Self {
+        hazard::prepare();
         let mut counted = Box::<Counted>::default();
         counted.addresses.get_mut().reserve(entries);
         counted.reserved = entries;
         Self {
             counted: OnceCell::from(counted),
             kept_room: Cell::new(Self::RESERVED_READS as u32),
-            must_count: Cell::new(false),
+            in_use: Cell::new(false),
         }
     }
 
@@ -59,7 +61,7 @@ impl ReadCache {
     /// it is read into again.
     #[inline]
     pub(crate) fn clear(&self) {
-        self.must_count.set(false);
+        self.in_use.set(false);
         if let Some(counted) = self.counted.get() {
             let mut addresses = counted.addresses.borrow_mut();
             let used = addresses.len();
@@ -89,12 +91,13 @@ impl ReadCache {
     }
 
     #[inline(always)]
-    pub(super) fn must_count(&self) -> bool {
-        self.must_count.get()
+    pub(super) fn is_empty(&self) -> bool {
+        !self.in_use.get()
     }
 
-    pub(super) fn count_from_now_on(&self) {
-        self.must_count.set(true);
+    #[inline]
+    pub(super) fn is_reserved(&self) -> bool {
+        (self.counted.get()).is_some_and(|counted| counted.reserved != 0)
     }
 
     #[inline]
@@ -108,6 +111,7 @@ impl ReadCache {
     pub(super) fn insert(&self, object: HeaderPtr) -> bool {
         let addresses = &self.counted.get_or_init(Box::default).addresses;
         let is_new = addresses.borrow_mut().insert(object.as_ptr().addr());
+        self.in_use.set(true);
         self.kept_room
             .update(|kept| kept.saturating_sub(is_new.into()));
         is_new

@@ -1,18 +1,13 @@
 //! [`OptionSlot`], which is also the implementation of [`Slot`](super::Slot).
 
-use std::fmt;
-use std::marker::PhantomData;
-use std::mem::{self, ManuallyDrop};
-use std::ptr;
+use std::{fmt, ptr};
 
 use super::Mismatch;
-use super::read::{Announcement, PoolFor};
+use super::read::PoolFor;
 use super::stored::Stored;
 use crate::pool::Pooled;
 use crate::retained::Retained;
-use crate::runtime::hazard::{self, Source};
-use crate::runtime::header::HeaderPtr;
-use crate::runtime::sync::atomic::Ordering::{Relaxed, SeqCst};
+use crate::runtime::hazard::AtomicHandle;
 use crate::runtime::sync::const_fn;
 
 /// A [`Slot`](crate::Slot) that may be empty.
@@ -29,12 +24,7 @@ use crate::runtime::sync::const_fn;
 /// assert_eq!(&*motto, "carpe diem");
 /// ```
 pub struct OptionSlot<T: ?Sized> {
-    /// # Invariants
-    ///
-    /// It is null or holds a `Stored<T>`. Whatever leaves it goes through `settled`.
-    source: Source,
-    /// `*mut T` makes it invariant: it is written through shared references.
-    owns: PhantomData<(Retained<T>, *mut T)>,
+    field: AtomicHandle<Stored<T>>,
 }
 
 // SAFETY: it owns a `Retained<T>`, so it has the same bounds.
@@ -44,31 +34,23 @@ unsafe impl<T: ?Sized + Send + Sync> Sync for OptionSlot<T> {}
 
 impl<T: ?Sized> Unpin for OptionSlot<T> {}
 
-#[inline(always)]
-fn word<T: ?Sized>(stored: Option<&Stored<T>>) -> *mut () {
-    stored.map_or(ptr::null_mut(), |stored| stored.header().as_ptr())
-}
-
 impl<T: ?Sized> OptionSlot<T> {
     const_fn! {
-        /// An empty slot.
-        #[inline]
-        #[must_use]
-        pub fn empty() -> Self {
-            Self {
-                source: Source::new(ptr::null_mut()),
-                owns: PhantomData,
+            /// An empty slot.
+            #[inline]
+            #[must_use]
+            pub fn empty() -> Self {
+                Self {
+    field: AtomicHandle::empty(),
+                }
             }
         }
-    }
 
     /// A slot that holds `object`.
     #[inline]
     pub fn new(object: Option<Retained<T>>) -> Self {
-        let stored = ManuallyDrop::new(object.map(Stored::new));
         Self {
-            source: Source::new(word(stored.as_ref())),
-            owns: PhantomData,
+            field: AtomicHandle::new(object.map(Stored::new)),
         }
     }
 
@@ -82,7 +64,7 @@ impl<T: ?Sized> OptionSlot<T> {
         // SAFETY: `PoolFor` and `'static` let a `T` be dropped at the drain, and the result
         // borrows the pool until then.
         unsafe {
-            let value = pool.destination().read(&self.source)?;
+            let value = pool.destination().read(&self.field)?;
             Some(Pooled::from_value_ptr(value))
         }
     }
@@ -90,65 +72,53 @@ impl<T: ?Sized> OptionSlot<T> {
     /// Retains the object.
     #[inline]
     pub fn load(&self) -> Option<Retained<T>> {
-        // Announcing a box spares it a retain and a release.
+        // Protecting a box spares it a retain and a release.
         if !Stored::<T>::THIN
-            && let Some(announcement) = self.announce()
+            && let Some(guard) = self.field.protect()
         {
-            return Some(announcement.retain());
+            return Some(guard.retain());
         }
-        self.load_stored().map(Stored::into_retained)
-    }
-
-    #[inline(always)]
-    fn load_stored(&self) -> Option<Stored<T>> {
-        // SAFETY: `load` added a count to what the slot held.
-        hazard::load(&self.source).map(|head| unsafe { Stored::from_slot(head) })
-    }
-
-    /// `None` if the slot is empty, or if this read has to count.
-    #[inline(always)]
-    fn announce(&self) -> Option<Announcement<T>> {
-        let seen = hazard::peek(&self.source)?;
-        // SAFETY: the type's invariant, and this thread's bucket.
-        unsafe { Announcement::new(&self.source, hazard::bucket(seen)?, seen) }
+        self.field.load().map(Stored::into_retained)
     }
 
     /// Lends the value to `read`, with no pool. `read` may use this slot, and write to it.
     #[inline]
     pub fn with<R>(&self, read: impl FnOnce(Option<&T>) -> R) -> R {
-        let (announcement, counted) = match self.announce() {
-            None => (None, self.load_stored()),
-            announcement => (announcement, None),
+        let guard = self.field.protect();
+        let counted = if guard.is_none() {
+            self.load_for_want_of_a_guard()
+        } else {
+            None
         };
-        let announced = announcement.as_ref().map(Announcement::get);
-        read(announced.or(counted.as_ref().map(Stored::get)))
+        read(guard.as_deref().or(counted.as_ref()).map(Stored::get))
+    }
+
+    /// Counts this time, and sees to it that the next read need not.
+    #[inline]
+    fn load_for_want_of_a_guard(&self) -> Option<Stored<T>> {
+        self.field.peek()?;
+        self.field.prepare_to_protect();
+        self.field.load()
     }
 
     /// Stores `new`, and releases what the slot held.
     #[inline]
     pub fn set(&self, new: Option<Retained<T>>) {
-        drop(self.swap_stored(new));
+        drop(self.field.swap(new.map(Stored::new)));
     }
 
     /// Stores `new`, and returns what the slot held.
     #[inline]
     pub fn swap(&self, new: Option<Retained<T>>) -> Option<Retained<T>> {
-        self.swap_stored(new).map(Stored::into_retained)
+        self.field
+            .swap(new.map(Stored::new))
+            .map(Stored::into_retained)
     }
 
     /// Empties the slot, and returns what it held.
     #[inline]
     pub fn take(&self) -> Option<Retained<T>> {
         self.swap(None)
-    }
-
-    #[inline(always)]
-    fn swap_stored(&self, new: Option<Retained<T>>) -> Option<Stored<T>> {
-        let new = ManuallyDrop::new(new.map(Stored::new));
-        // Releases the object to `peek`, and pairs with the announcement as `settle` needs.
-        let old = self.source.swap(word(new.as_ref()), SeqCst);
-        // SAFETY: it has just left the slot.
-        unsafe { self.settled(old) }
     }
 
     /// Stores `new` if the slot holds the very object `expected`, and returns what it held.
@@ -162,20 +132,17 @@ impl<T: ?Sized> OptionSlot<T> {
         new: Option<Retained<T>>,
     ) -> Result<Option<Retained<T>>, Mismatch<Option<Retained<T>>>> {
         let address = |value: Option<&T>| value.map(|value| ptr::from_ref(value).cast::<()>());
-        let new = new.map(Stored::new);
+        let mut new = new.map(Stored::new);
         loop {
             // The count keeps the address from being reused before the exchange.
-            let current = self.load_stored();
+            let current = self.field.load();
             if address(current.as_ref().map(Stored::get)) != address(expected) {
                 let [current, new] = [current, new].map(|side| side.map(Stored::into_retained));
                 return Err(Mismatch { current, new });
             }
-            let (from, to) = (word(current.as_ref()), word(new.as_ref()));
-            // As in `swap_stored`.
-            if let Ok(old) = self.source.compare_exchange(from, to, SeqCst, Relaxed) {
-                mem::forget(new);
-                // SAFETY: it has just left the slot.
-                return Ok(unsafe { self.settled(old) }.map(Stored::into_retained));
+            match self.field.compare_exchange(current.as_ref(), new) {
+                Ok(old) => return Ok(old.map(Stored::into_retained)),
+                Err(unstored) => new = unstored,
             }
         }
     }
@@ -184,28 +151,49 @@ impl<T: ?Sized> OptionSlot<T> {
     /// another write comes between, `change` runs again.
     pub fn update(
         &self,
-        change: impl FnMut(Option<&T>) -> Option<Retained<T>>,
+        mut change: impl FnMut(Option<&T>) -> Option<Retained<T>>,
     ) -> Option<Retained<T>> {
-        self.update_into(change)
+        let (Ok(old) | Err(old)) = self.try_update(|value| Some(change(value)));
+        old
+    }
+
+    /// Like [`update`](Self::update), but `change` may return `None` to leave the slot as it is.
+    /// `Some(None)` empties it.
+    ///
+    /// ```
+    /// use autorelease::{OptionSlot, Retained};
+    ///
+    /// let leader = OptionSlot::<str>::empty();
+    /// let elect = |name| leader.try_update(|now| now.is_none().then(|| Some(Retained::from(name))));
+    /// assert!(elect("first").is_ok());
+    /// assert_eq!(elect("second").unwrap_err().as_deref(), Some("first"));
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// If `change` declines. The error is the object that it was shown.
+    #[doc(alias = "fetch_update")]
+    pub fn try_update(
+        &self,
+        change: impl FnMut(Option<&T>) -> Option<Option<Retained<T>>>,
+    ) -> Result<Option<Retained<T>>, Option<Retained<T>>> {
+        self.try_update_into(change)
     }
 
     #[cfg_attr(feature = "diagnostics", track_caller)]
-    pub(super) fn update_into<N: Into<Retained<T>>>(
+    pub(super) fn try_update_into<N: Into<Retained<T>>>(
         &self,
-        mut change: impl FnMut(Option<&T>) -> Option<N>,
-    ) -> Option<Retained<T>> {
+        mut change: impl FnMut(Option<&T>) -> Option<Option<N>>,
+    ) -> Result<Option<Retained<T>>, Option<Retained<T>>> {
         let mut current = self.load();
         loop {
-            #[allow(
-                clippy::manual_map,
-                reason = "`map` would hide the user's line from reports"
-            )]
             let new = match change(current.as_deref()) {
-                Some(value) => Some(value.into()),
-                None => None,
+                Some(Some(value)) => Some(value.into()),
+                Some(None) => None,
+                None => return Err(current),
             };
             match self.compare_and_swap(current.as_deref(), new) {
-                Ok(old) => return old,
+                Ok(old) => return Ok(old),
                 Err(mismatch) => current = mismatch.current,
             }
         }
@@ -214,55 +202,23 @@ impl<T: ?Sized> OptionSlot<T> {
     /// Ends the slot, and returns what it held.
     #[inline]
     pub fn into_inner(self) -> Option<Retained<T>> {
-        let this = ManuallyDrop::new(self);
-        // SAFETY: the slot is never used again, so its object leaves it here.
-        unsafe { this.settled(this.source.load(Relaxed)) }.map(Stored::into_retained)
+        self.field.into_inner().map(Stored::into_retained)
     }
 
-    /// Shows `edge` the value's object if the slot's count is the only way to it through this
-    /// slot. The result, if any, is a count that the caller must drop.
-    #[cfg(feature = "collect")]
-    pub(crate) fn examine(
-        &self,
-        hold: &hazard::Hold,
-        edge: &mut dyn FnMut(HeaderPtr),
-    ) -> Option<impl Sized + use<T>> {
-        // SAFETY: `examine` keeps the `Stored<T>` object live during the look, and returns one
-        // only with a count.
-        unsafe {
-            let paid = hold.examine(&self.source, |stored| {
-                if Stored::<T>::THIN || stored.counts().is_unique() {
-                    edge(HeaderPtr::of(Stored::<T>::value(stored)));
-                }
-            });
-            paid.map(|head| Stored::<T>::from_head(head))
-        }
-    }
-
-    /// Takes over the slot's count, once its uncounted readers have counts of their own.
+    /// Shows `edge` the value's object, alive for the call, if the slot's count is the only way to
+    /// it through this slot. The result, if any, is a count that the caller must drop.
     ///
     /// # Safety
     ///
-    /// The caller has just taken `old` out of this slot.
-    #[inline(always)]
-    unsafe fn settled(&self, old: *mut ()) -> Option<Stored<T>> {
-        if old.is_null() {
-            return None;
-        }
-        // SAFETY: by the invariant it is a `Stored<T>`, whose count is now the caller's.
-        unsafe {
-            let head = HeaderPtr::from_ptr(old);
-            hazard::settle(&self.source, head);
-            Some(Stored::from_slot(head))
-        }
-    }
-}
-
-impl<T: ?Sized> Drop for OptionSlot<T> {
-    #[inline]
-    fn drop(&mut self) {
-        // SAFETY: the slot is never used again, so its object leaves it here.
-        drop(unsafe { self.settled(self.source.load(Relaxed)) });
+    /// `edge` runs no users' code.
+    #[cfg(feature = "collect")]
+    pub(crate) unsafe fn examine(
+        &self,
+        edge: &mut dyn FnMut(crate::runtime::header::HeaderPtr),
+    ) -> Option<impl Sized + use<T>> {
+        let look = |stored: &Stored<T>| stored.sole_edge().into_iter().for_each(edge);
+        // SAFETY: the crate's own code does not fork.
+        unsafe { self.field.examine(look) }
     }
 }
 

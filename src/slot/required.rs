@@ -1,5 +1,7 @@
 //! [`Slot`], an [`OptionSlot`] that is never empty.
 
+#![forbid(unsafe_code)]
+
 use std::fmt;
 
 use super::{Mismatch, OptionSlot, PoolFor};
@@ -105,7 +107,34 @@ impl<T: ?Sized> Slot<T> {
     #[doc(alias = "rcu")]
     #[cfg_attr(feature = "diagnostics", track_caller)]
     pub fn update<N: Into<Retained<T>>>(&self, mut change: impl FnMut(&T) -> N) -> Retained<T> {
-        filled(self.0.update_into(|value| Some(change(filled(value)))))
+        let (Ok(old) | Err(old)) = self.try_update(|value| Some(change(value)));
+        old
+    }
+
+    /// Like [`update`](Self::update), but `change` may return `None` to leave the slot as it is.
+    ///
+    /// ```
+    /// use autorelease::{Retained, Slot};
+    ///
+    /// let seats = Slot::new(Retained::new(1_u32));
+    /// let book = || seats.try_update(|seats| seats.checked_sub(1));
+    /// assert_eq!(*book().unwrap(), 1);
+    /// assert_eq!(*book().unwrap_err(), 0);
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// If `change` declines. The error is the object that it was shown.
+    #[doc(alias = "fetch_update")]
+    #[cfg_attr(feature = "diagnostics", track_caller)]
+    pub fn try_update<N: Into<Retained<T>>>(
+        &self,
+        mut change: impl FnMut(&T) -> Option<N>,
+    ) -> Result<Retained<T>, Retained<T>> {
+        let outcome = self
+            .0
+            .try_update_into(|value| change(filled(value)).map(Some));
+        outcome.map(filled).map_err(filled)
     }
 
     /// Ends the slot, and returns what it held.

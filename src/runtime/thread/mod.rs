@@ -33,6 +33,7 @@ pub(crate) struct Local {
     pub(crate) bias: super::header::bias::ThreadState,
     pub(crate) stack: super::stack::ThreadState,
     pub(crate) heap: super::heap::ThreadCache,
+    pub(crate) hazards: super::hazard::ThreadState,
     #[cfg(feature = "collect")]
     pub(crate) collector: crate::collect::ThreadState,
     #[cfg(feature = "diagnostics")]
@@ -47,6 +48,7 @@ impl Local {
             bias: super::header::bias::ThreadState::new(),
             stack: super::stack::ThreadState::new(),
             heap: super::heap::ThreadCache::new(),
+            hazards: super::hazard::ThreadState::new(),
             #[cfg(feature = "collect")]
             collector: crate::collect::ThreadState::new(),
             #[cfg(feature = "diagnostics")]
@@ -66,6 +68,8 @@ impl Local {
     /// The steps of the exit routine that run no destructor. Unloading a library runs only these.
     /// The heap comes last, since every other step may free blocks.
     fn release_resources(&self) {
+        // SAFETY: a record is borrowed only within a read, and no read ends a thread or a library.
+        unsafe { self.hazards.exit() };
         #[cfg(feature = "biased")]
         self.bias.exit();
         self.heap.flush();
@@ -111,6 +115,11 @@ pub(crate) fn with<R>(work: impl FnOnce(&Local) -> R) -> R {
     // SAFETY: only this thread's exit routine frees the state, and the system does not start that
     // in the middle of a call.
     work(unsafe { local.as_ref() })
+}
+
+/// Like [`with`], but a thread that has no state gets `None`, and nothing is allocated.
+pub(crate) fn if_attached<R>(work: impl FnOnce(&Local) -> R) -> Option<R> {
+    matches!(os::phase(), Phase::Attached(_)).then(|| with(work))
 }
 
 /// This thread's state, or else a shared one that is as [`Local::new`] makes it.

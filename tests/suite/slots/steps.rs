@@ -91,7 +91,7 @@ for_every_kind! {
     update_runs_again_if_a_write_comes_between,
     a_panic_in_update_or_with_leaves_the_slot_whole,
     with_keeps_its_value_through_a_write_and_no_longer,
-    with_nests_deeper_than_there_is_room_to_announce,
+    with_nests_deeper_than_there_is_room_to_protect,
     an_empty_slot_reads_as_none_and_adds_no_entry,
     an_option_slot_fills_and_empties,
     an_option_slot_compares_and_updates_emptiness_too,
@@ -231,7 +231,7 @@ fn with_keeps_its_value_through_a_write_and_no_longer<T: Kind + ?Sized>() {
     }
 }
 
-fn with_nests_deeper_than_there_is_room_to_announce<T: Kind + ?Sized>() {
+fn with_nests_deeper_than_there_is_room_to_protect<T: Kind + ?Sized>() {
     fn nest<T: Kind + ?Sized>(slot: &OptionSlot<T>, drops: &Drops, depth: u32) {
         let Some(depth) = depth.checked_sub(1) else {
             return slot.set(None);
@@ -373,13 +373,13 @@ fn slots_and_mismatches_format_plainly() {
 }
 
 #[test]
-fn a_slot_is_one_word_whatever_it_holds() {
+fn a_slot_is_two_words_whatever_it_holds() {
     let sizes = [
         size_of::<Slot<[u64; 9]>>(),
         size_of::<Slot<str>>(),
         size_of::<OptionSlot<dyn Any>>(),
     ];
-    assert_eq!(sizes, [size_of::<usize>(); 3]);
+    assert_eq!(sizes, [2 * size_of::<usize>(); 3]);
 }
 
 #[test]
