@@ -1,5 +1,7 @@
 //! What a scan learns: who points at whom, and which counts the scan cannot account for.
 
+#![forbid(unsafe_code)]
+
 use std::ops::Range;
 
 #[derive(Clone, Copy, Default)]
@@ -8,24 +10,19 @@ struct Vertex {
     end: u32,
     /// Its count, less the edges found to it.
     unexplained: u32,
-    /// How many items its trace went through.
+    /// What it cost to trace, or 0 if it is dead.
     work: u32,
+    /// Whether it is known not to be garbage. That goes for a dead object too.
     live: bool,
 }
 
-#[derive(Default)]
 pub(super) struct Graph {
     vertices: Vec<Vertex>,
     targets: Vec<u32>,
     /// Live, with edges yet to be followed.
     frontier: Vec<u32>,
-}
-
-/// What a scan found.
-pub(super) struct Findings {
-    pub(super) graph: Graph,
     /// For a report: the fields that lead to each edge.
-    pub(super) fields: Vec<String>,
+    pub(super) fields: Option<Vec<String>>,
 }
 
 /// Narrows the index of an object or an edge.
@@ -38,12 +35,11 @@ pub(super) fn narrow(index: usize) -> u32 {
 
 impl Graph {
     pub(super) fn new(len: usize) -> Self {
-        let mut vertices = Vec::with_capacity(len);
-        vertices.resize(len, Vertex::default());
         Self {
-            vertices,
+            vertices: vec![Vertex::default(); len],
             targets: Vec::with_capacity(2 * len),
             frontier: Vec::new(),
+            fields: None,
         }
     }
 
@@ -66,9 +62,16 @@ impl Graph {
         self.vertices[vertex].work = work.try_into().unwrap_or(u32::MAX);
     }
 
+    /// Each vertex's work, and whether it is live.
     #[inline]
-    pub(super) fn work(&self, vertex: usize) -> usize {
-        self.vertices[vertex].work as usize
+    pub(super) fn verdicts(&self) -> impl Iterator<Item = (usize, bool)> + Clone {
+        (self.vertices.iter()).map(|vertex| (vertex.work as usize, vertex.live))
+    }
+
+    /// Gives up on finding garbage, since a `Trace` has panicked.
+    pub(super) fn keep_all(&mut self) {
+        self.vertices.iter_mut().for_each(|it| it.live = true);
+        self.frontier.clear();
     }
 
     pub(super) fn len(&self) -> usize {
@@ -106,7 +109,7 @@ impl Graph {
         }
     }
 
-    /// Marks live what is held from outside, and what has more edges than counts: edges moved
+    /// Marks live what is reached from outside, and what has more edges than counts: edges moved
     /// during the scan, or a `Trace` is wrong.
     pub(super) fn keep_roots(&mut self) {
         for vertex in 0..self.vertices.len() {

@@ -97,6 +97,12 @@ trace! {
     [T: ?Sized + Trace] sync::RwLock<T>, |this, tracer| tracer.freeze(unpoisoned(this.try_write()));
     [T: ?Sized + Trace] parking_lot::Mutex<T>, |this, tracer| tracer.freeze(this.try_lock());
     [T: ?Sized + Trace] parking_lot::RwLock<T>, |this, tracer| tracer.freeze(this.try_write());
+    /// The `Mutex` of parking_lot 0.12, and any other that is built on lock_api 0.4.
+    [R: lock_api::RawMutex + 'static, T: ?Sized + Trace] lock_api::Mutex<R, T>,
+        |this, tracer| tracer.freeze(this.try_lock());
+    /// The `RwLock` of parking_lot 0.12, and any other that is built on lock_api 0.4.
+    [R: lock_api::RawRwLock + 'static, T: ?Sized + Trace] lock_api::RwLock<R, T>,
+        |this, tracer| tracer.freeze(this.try_write());
 
     [T: ?Sized + Trace] Box<T>, |this, tracer| T::trace(this, tracer), |out| T::unlink(this, out);
     [T: Trace] [T], |this, tracer| each(this, tracer),

@@ -1,5 +1,7 @@
 //! Garbage cycles, as text and as Graphviz.
 
+#![forbid(unsafe_code)]
+
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::fmt;
@@ -8,7 +10,7 @@ use petgraph::algo::kosaraju_scc;
 use petgraph::dot::Dot;
 use petgraph::graph::{DiGraph, NodeIndex};
 
-use super::graph::Findings;
+use super::graph::Graph;
 
 /// A strong handle from one object of a [`Cycle`] to another.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -41,8 +43,8 @@ pub struct Cycles {
 }
 
 impl Cycles {
-    pub(super) fn new(findings: &Findings, type_name: impl Fn(usize) -> &'static str) -> Self {
-        let Findings { graph, fields } = findings;
+    pub(super) fn new(graph: &Graph, type_names: &[&'static str]) -> Self {
+        let fields = graph.fields.as_deref().unwrap_or_default();
         let garbage = (0..graph.len()).filter(|&from| !graph.is_live(from));
         let edges_of = |from| {
             graph
@@ -73,7 +75,7 @@ impl Cycles {
             if !edges.is_empty() {
                 let objects = members
                     .iter()
-                    .map(|member| type_name(member.index()))
+                    .map(|member| type_names[member.index()])
                     .collect();
                 cycles.push(Cycle { objects, edges });
             }

@@ -1,17 +1,15 @@
-//! [`Trace`], and the scan that it reports to.
+//! [`Trace`], and the [`Tracer`] that it reports to.
 
-use std::fmt;
 use std::marker::PhantomData;
-use std::mem;
 use std::ops::{DerefMut, Range};
 use std::panic::{self, AssertUnwindSafe};
+use std::{fmt, mem};
 
 use super::Unlinked;
-use super::frozen::{AnyFrozen, Locked};
-use super::graph::{Findings, Graph, narrow};
-use super::registry::Tracked;
+use super::entry::{Candidates, Entry};
+use super::erased::{ErasedStack, Item};
+use super::graph::{Graph, narrow};
 use crate::OptionSlot;
-use crate::pool;
 use crate::runtime::header::HeaderPtr;
 
 /// A value whose strong handles the collector can find. [`trace_fields!`](crate::trace_fields)
@@ -23,7 +21,8 @@ use crate::runtime::header::HeaderPtr;
     note = "list a type's fields that own handles with `trace_fields!`, and leave out those that own none"
 )]
 pub trait Trace: 'static {
-    /// Passes `tracer` to each field that owns handles. It must not block.
+    /// Passes `tracer` to each field that owns handles. It must not block: other threads may be
+    /// waiting for the scan.
     fn trace<'a>(&'a self, tracer: &mut Tracer<'a>);
 
     /// Moves out whatever handles it can, to break a cycle. It is called on the content of a
@@ -36,40 +35,42 @@ pub trait Trace: 'static {
     }
 }
 
-struct Visited<'a> {
-    cell: AnyFrozen<'a>,
+/// The guard of a frozen lock or cell.
+struct Guard<G>(G);
+
+impl<G: DerefMut<Target: Trace>> Item for Guard<G> {
+    #[inline]
+    fn empty(&mut self, unlinked: &mut Unlinked) {
+        self.0.unlink(unlinked);
+    }
+}
+
+impl<T: ?Sized + 'static> Item for &OptionSlot<T> {
+    fn empty(&mut self, unlinked: &mut Unlinked) {
+        unlinked.push(self.take());
+    }
+}
+
+/// Where a frozen cell is in the graph.
+struct Visit {
     owner: u32,
     edges: Range<u32>,
 }
 
-/// For a report: the fields that lead to the value being traced, and to each edge.
-#[derive(Default)]
-struct Names {
-    path: Vec<&'static str>,
-    edges: Vec<String>,
-}
-
-impl Names {
-    #[cold]
-    fn add_edge(&mut self) {
-        self.edges.push(self.path.join("."));
-    }
-}
-
 /// Collects the edges of the objects that a collection looks at.
 pub struct Tracer<'a> {
-    objects: &'a [Tracked],
-    graph: Graph,
+    batch: &'a [Entry],
+    pub(super) graph: &'a mut Graph,
     /// The index of the object being traced.
     owner: usize,
-    /// # Invariants
-    ///
-    /// A cell may lie inside an earlier one, so they are emptied and dropped last first.
-    /// Only the [`Scan`] does that. Dropping the vector would leak them.
-    visited: Vec<Visited<'a>>,
-    /// How many handles and items the current object has shown.
+    /// How many handles and items that object has shown.
     work: usize,
-    names: Option<Names>,
+    /// A cell may lie inside an earlier one, so they are emptied and dropped newest first.
+    frozen: ErasedStack<'a>,
+    /// One for each cell in `frozen`.
+    visits: Vec<Visit>,
+    /// For a report: the fields that lead to the value being traced.
+    path: Option<Vec<&'static str>>,
     unlinked: &'a mut Unlinked,
     invariant: PhantomData<fn(&'a ()) -> &'a ()>,
 }
@@ -78,14 +79,14 @@ impl<'a> Tracer<'a> {
     /// Traces a field under the name that reports show. `field.trace(tracer)` gives it none.
     #[inline]
     pub fn field<T: Trace + ?Sized>(&mut self, name: &'static str, field: &'a T) {
-        if let Some(names) = &mut self.names {
+        if let Some(path) = &mut self.path {
             std::hint::cold_path();
-            names.path.push(name);
+            path.push(name);
         }
         field.trace(self);
-        if let Some(names) = &mut self.names {
+        if let Some(path) = &mut self.path {
             std::hint::cold_path();
-            names.path.pop();
+            path.pop();
         }
     }
 
@@ -97,27 +98,30 @@ impl<'a> Tracer<'a> {
         items
     }
 
-    /// Notes one count of `target` that the value being traced owns.
+    /// Notes a strong reference to `target` that the value being traced owns.
     ///
     /// # Safety
     ///
-    /// The object is alive throughout.
+    /// The target's block is allocated throughout.
     #[inline]
     pub(super) unsafe fn edge(&mut self, target: HeaderPtr) {
         self.work = self.work.saturating_add(1);
-        // SAFETY: the caller's duty.
+        // SAFETY: the block is allocated until this returns, and the mark is not used after that.
         let Some(index) = unsafe { target.mark_if_tracked() }.map(|mark| mark.index()) else {
             return;
         };
-        if self
-            .objects
-            .get(index)
-            .is_some_and(|object| object.header() == target)
-        {
+        if (self.batch.get(index)).is_some_and(|entry| entry.header() == target) {
             self.graph.add_edge(index);
-            if let Some(names) = &mut self.names {
-                names.add_edge();
+            if self.path.is_some() {
+                self.name_edge();
             }
+        }
+    }
+
+    #[cold]
+    fn name_edge(&mut self) {
+        if let (Some(path), Some(fields)) = (&self.path, &mut self.graph.fields) {
+            fields.push(path.join("."));
         }
     }
 
@@ -128,15 +132,13 @@ impl<'a> Tracer<'a> {
         let Some(guard) = guard else {
             return self.graph.keep(self.owner);
         };
-        let (cell, locked) = AnyFrozen::new(Locked(guard));
-        self.visit(cell, |tracer| {
-            // SAFETY: the guard is boxed, so its content stays put. The borrow can be kept only
-            // in later cells of `visited`, which go before this one is written or dropped.
-            unsafe { locked.as_ref() }.0.trace(tracer);
-        });
+        let guard = self.frozen.push(Guard(guard));
+        // SAFETY: the guard stays put until it is popped. A `Trace` can keep the borrow only in
+        // later cells of `frozen`, which are popped before this one.
+        self.visit(|tracer| unsafe { guard.as_ref() }.0.trace(tracer));
     }
 
-    /// A slot cannot be locked. Instead its readers and writers touch what they reach.
+    /// A slot cannot be locked. Instead its readers and writers run the barrier.
     pub(super) fn slot<T: ?Sized + 'static>(&mut self, slot: &'a OptionSlot<T>, can_empty: bool) {
         let trace = |tracer: &mut Self| {
             // SAFETY: `examine` keeps the object alive during `edge`, which runs no users' code.
@@ -146,126 +148,83 @@ impl<'a> Tracer<'a> {
             }
         };
         if can_empty {
-            self.visit(AnyFrozen::new(slot).0, trace);
+            self.frozen.push(slot);
+            self.visit(trace);
         } else {
             trace(self);
         }
     }
 
+    /// Traces the content of the cell that was just frozen.
     #[inline]
-    fn visit(&mut self, cell: AnyFrozen<'a>, trace: impl FnOnce(&mut Self)) {
-        let (index, start) = (self.visited.len(), narrow(self.graph.edge_count()));
-        self.visited.push(Visited {
-            cell,
-            owner: narrow(self.owner),
+    fn visit(&mut self, trace: impl FnOnce(&mut Self)) {
+        let (index, start) = (self.visits.len(), self.graph.edge_count() as u32);
+        self.visits.push(Visit {
+            owner: self.owner as u32,
             edges: start..start,
         });
         trace(self);
-        self.visited[index].edges.end = narrow(self.graph.edge_count());
+        self.visits[index].edges.end = narrow(self.graph.edge_count());
     }
-}
 
-/// A tracer and the cells that it has frozen. Dropping it thaws them.
-pub(super) struct Scan<'a>(Tracer<'a>);
-
-impl<'a> Scan<'a> {
-    /// Each object's mark must have its index.
-    pub(super) fn new(objects: &'a [Tracked], unlinked: &'a mut Unlinked) -> Self {
-        Self(Tracer {
-            objects,
-            graph: Graph::new(objects.len()),
+    /// Adds the candidates' counts and edges to `graph`, and leaves their cells frozen. If a
+    /// `Trace` panics it stops, and everything in the graph counts as live.
+    pub(super) fn run(
+        candidates: &'a Candidates<'_>,
+        graph: &'a mut Graph,
+        unlinked: &'a mut Unlinked,
+        progress: impl Fn(),
+    ) -> Self {
+        let mut tracer = Self {
+            batch: candidates.batch(),
+            path: graph.fields.is_some().then(Vec::new),
+            graph,
             owner: 0,
-            visited: Vec::new(),
             work: 0,
-            names: None,
+            frozen: ErasedStack::new(),
+            visits: Vec::with_capacity(candidates.len()),
             unlinked,
             invariant: PhantomData,
-        })
-    }
-
-    pub(super) fn prepare_to_freeze_all(&mut self, take_names: bool) {
-        self.0.visited = Vec::with_capacity(self.0.objects.len());
-        self.0.names = take_names.then(Default::default);
-    }
-
-    pub(super) fn graph(&mut self) -> &mut Graph {
-        &mut self.0.graph
-    }
-
-    pub(super) fn finish(mut self) -> Findings {
-        Findings {
-            graph: mem::take(&mut self.0.graph),
-            fields: self.0.names.take().unwrap_or_default().edges,
-        }
-    }
-
-    /// Traces the object at `index`, which had that count, or with 0 notes that it is dead.
-    /// Each is scanned once, in order. If this unwinds, everything has been thawed.
-    ///
-    /// # Safety
-    ///
-    /// Unless it is dead, the caller holds it until the next thaw.
-    #[inline]
-    pub(super) unsafe fn object(&mut self, index: usize, count: u32) {
-        let tracer = &mut self.0;
-        tracer.owner = index;
-        let trace = || {
-            if count == 0 {
-                tracer.graph.keep(index);
-            } else {
-                tracer.graph.add_count(index, count);
-                // SAFETY: the caller's duty. The borrow can be kept nowhere but in `visited`.
-                unsafe { tracer.objects[index].value() }.trace(tracer);
-            }
-            tracer.graph.end_vertex(index, mem::take(&mut tracer.work));
         };
-        // Thawing while the panic is caught also leaves std's locks unpoisoned.
-        if let Err(payload) = panic::catch_unwind(AssertUnwindSafe(trace)) {
-            self.thaw(false);
-            panic::resume_unwind(payload);
+        let trace_all = || {
+            for (index, object) in candidates.values() {
+                if let Some((count, value)) = object {
+                    (tracer.owner, tracer.work) = (index, 1);
+                    tracer.graph.add_count(index, count);
+                    value.trace(&mut tracer);
+                } else {
+                    tracer.graph.keep(index);
+                }
+                tracer.graph.end_vertex(index, mem::take(&mut tracer.work));
+                progress();
+            }
+        };
+        // Thawing after the panic has been caught leaves std's locks unpoisoned.
+        if let Err(payload) = panic::catch_unwind(AssertUnwindSafe(trace_all)) {
+            tracer.graph.keep_all();
+            tracer.unlinked.postpone(payload);
         }
+        tracer
     }
 
     /// Unlocks every cell. With `empty`, first empties those that join garbage to garbage.
-    ///
-    /// A panic is put off until the end, so that it poisons no other cell and meets no second one.
-    #[inline]
-    pub(super) fn thaw(&mut self, empty: bool) {
-        let Tracer {
-            visited,
-            graph,
-            unlinked,
-            ..
-        } = &mut self.0;
-        let is_garbage = |vertex| !graph.is_live(vertex);
-        let mut thaw_the_rest = || {
-            while let Some(Visited {
-                cell,
-                owner,
-                mut edges,
-            }) = visited.pop()
-            {
-                let empty = empty
-                    && is_garbage(owner as usize)
-                    && edges.any(|edge| is_garbage(graph.target(edge as usize)));
-                cell.thaw(empty.then_some(unlinked));
-            }
-        };
-        // A payload may have a destructor, so none is dropped while a cell is frozen.
-        let mut payloads = Vec::new();
-        while let Err(payload) = panic::catch_unwind(AssertUnwindSafe(&mut thaw_the_rest)) {
-            payloads.push(payload);
+    pub(super) fn thaw(mut self, empty: bool, progress: impl Fn()) {
+        while let Err(payload) =
+            panic::catch_unwind(AssertUnwindSafe(|| self.thaw_rest(empty, &progress)))
+        {
+            self.unlinked.postpone(payload);
         }
-        let mut payloads = payloads.into_iter();
-        let first = payloads.next();
-        payloads.for_each(pool::discard);
-        pool::resume(first);
     }
-}
 
-impl Drop for Scan<'_> {
-    fn drop(&mut self) {
-        self.thaw(false);
+    fn thaw_rest(&mut self, empty: bool, progress: impl Fn()) {
+        let is_garbage = |vertex| !self.graph.is_live(vertex);
+        while let Some(Visit { owner, mut edges }) = self.visits.pop() {
+            let empty = empty
+                && is_garbage(owner as usize)
+                && edges.any(|edge| is_garbage(self.graph.target(edge as usize)));
+            self.frozen.pop(empty.then_some(self.unlinked));
+            progress();
+        }
     }
 }
 

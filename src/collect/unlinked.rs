@@ -1,92 +1,66 @@
-//! [`Unlinked`], the list of values whose drop a scan puts off.
+//! What a scan puts off until it has ended: dropping values, and passing on panics.
 
-use std::fmt;
-use std::mem::{self, MaybeUninit};
+#![forbid(unsafe_code)]
+
 use std::panic::{self, AssertUnwindSafe};
+use std::{fmt, mem};
 
+use super::erased::{ErasedStack, Item};
 use crate::pool::{self, Panic};
 use crate::runtime::stack;
 
-/// Room for a handle, or for a `Vec` of them.
-type Words = MaybeUninit<[*mut (); 3]>;
-
-/// A value with its type erased. Dropping this does not drop the value.
-///
-/// # Invariants
-///
-/// `words` holds a value of the type that `drop` was made for.
-struct Erased {
-    words: Words,
-    drop: unsafe fn(*mut Words),
-}
-
-impl Erased {
-    #[inline(always)]
-    fn new<V: 'static>(value: V) -> Self {
-        /// # Safety
-        ///
-        /// A `V` fits in [`Words`].
-        #[inline(always)]
-        unsafe fn inline<V>(value: V) -> Erased {
-            let mut words = Words::uninit();
-            // SAFETY: the caller has checked the size and the alignment.
-            unsafe { words.as_mut_ptr().cast::<V>().write(value) };
-            Erased {
-                words,
-                // SAFETY: by the invariant `words` holds a `V`, and `release` calls this once.
-                drop: |words| unsafe { words.cast::<V>().drop_in_place() },
-            }
-        }
-        // SAFETY: the first branch has checked that a `V` fits, and a thin box is one word.
-        unsafe {
-            if size_of::<V>() <= size_of::<Words>() && align_of::<V>() <= align_of::<Words>() {
-                inline(value)
-            } else {
-                inline(Box::new(value))
-            }
-        }
-    }
-}
-
 /// Keeps what [`Trace::unlink`](super::Trace::unlink) removes until no cell is locked, and then
 /// drops it.
-pub struct Unlinked(Vec<Erased>);
+pub struct Unlinked {
+    values: ErasedStack<'static>,
+    /// The scan's panics, oldest first. A payload too may have a destructor.
+    panics: Vec<Panic>,
+}
 
 impl Unlinked {
     pub(super) const fn new() -> Self {
-        Self(Vec::new())
+        Self {
+            values: ErasedStack::new(),
+            panics: Vec::new(),
+        }
     }
 
     /// Takes `value`, to drop it before the collection returns.
     #[inline]
     pub fn push<V: 'static>(&mut self, value: V) {
+        struct Dropped<V>(V);
+        impl<V> Item for Dropped<V> {}
+
         if mem::needs_drop::<V>() {
-            self.0.push(Erased::new(value));
+            self.values.push(Dropped(value));
         }
     }
 
-    /// Drops it all, newest first, and returns the first panic.
-    pub(super) fn release(&mut self) -> Option<Panic> {
+    pub(super) fn postpone(&mut self, panic: Panic) {
+        self.panics.push(panic);
+    }
+
+    pub(super) fn has_panicked(&self) -> bool {
+        !self.panics.is_empty()
+    }
+
+    /// Drops the values, newest first, calling `progress` after each. Returns the first panic.
+    pub(super) fn release(mut self, progress: impl Fn()) -> Option<Panic> {
         let mut first = None;
-        while !self.0.is_empty() {
-            let drop_the_rest = || {
-                while let Some(mut value) = self.0.pop() {
-                    // SAFETY: it is the function for these words, which have left the list.
-                    unsafe { (value.drop)(&raw mut value.words) };
+        for payload in self.panics {
+            pool::keep_first(&mut first, payload);
+        }
+        let mut drop_the_rest = || {
+            stack::with_room(|| {
+                while self.values.pop(None) {
+                    progress();
                 }
-            };
-            let run = AssertUnwindSafe(|| stack::with_room(drop_the_rest));
-            if let Err(payload) = panic::catch_unwind(run) {
-                pool::keep_first(&mut first, payload);
-            }
+            });
+        };
+        while let Err(payload) = panic::catch_unwind(AssertUnwindSafe(&mut drop_the_rest)) {
+            pool::keep_first(&mut first, payload);
         }
         first
-    }
-}
-
-impl Drop for Unlinked {
-    fn drop(&mut self) {
-        pool::resume(self.release());
     }
 }
 

@@ -230,7 +230,7 @@ impl<T: ?Sized> Retained<T> {
     /// `value` was a handle's pointer, and the caller has released that handle's count, which was
     /// the object's last strong one.
     #[inline(never)]
-    unsafe fn destroy(value: NonNull<T>) {
+    pub(crate) unsafe fn destroy(value: NonNull<T>) {
         // SAFETY: the caller released the last strong count, and exactly one of these runs.
         unsafe {
             if stack::has_room() {

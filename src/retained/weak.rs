@@ -51,7 +51,16 @@ impl<T> Retained<T> {
     #[cfg_attr(feature = "diagnostics", track_caller)]
     pub fn new_cyclic<F: FnOnce(&Weak<T>) -> T>(make: F) -> Self {
         let header = HeaderPtr::allocate_unborn(Origin::here::<T>(), Layout::new::<T>());
-        // INVARIANT: it takes the one weak count of an unborn object.
+        // SAFETY: the block was made for a `T`, with no value and a weak count to hand over.
+        unsafe { Self::init_cyclic(header, make) }
+    }
+
+    /// # Safety
+    ///
+    /// The block was made for a `T` and has no value yet. The caller hands over a weak count.
+    #[inline(always)]
+    pub(crate) unsafe fn init_cyclic(header: HeaderPtr, make: impl FnOnce(&Weak<T>) -> T) -> Self {
+        // INVARIANT: it takes the caller's weak count.
         let weak = Weak {
             value: header.value().cast(),
         };

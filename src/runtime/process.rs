@@ -43,6 +43,8 @@ pub(super) unsafe fn at_fork(moment: Fork) {
 /// The part of unloading that frees objects' blocks, and so may give this thread a state.
 #[allow(dead_code, reason = "only glibc unloads the crate")]
 pub(super) fn before_unload() {
+    #[cfg(feature = "collect")]
+    crate::collect::before_unload();
     #[cfg(feature = "diagnostics")]
     crate::diagnostics::recording::before_unload();
 }

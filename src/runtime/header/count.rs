@@ -194,8 +194,8 @@ impl Counts {
 
     #[inline(always)]
     pub(crate) fn is_tracked(&self) -> bool {
-        // Acquires from the collector's retain, so a retain that comes after it sees the mark.
-        cfg!(feature = "collect") && is_tracked(self.0.load(Ordering::Acquire))
+        // Relaxed: an object is tracked or not for all its life.
+        cfg!(feature = "collect") && is_tracked(self.0.load(Ordering::Relaxed))
     }
 
     /// Gives up a strong reference, and returns whether it was the last. If so, the caller owns the
@@ -216,8 +216,7 @@ impl Counts {
         if old.wrapping_add(DEAD).cast_signed() >= 0 {
             return false;
         }
-        self.confirm_last();
-        true
+        self.confirm_last() || !cfg!(feature = "collect")
     }
 
     nounwind! {
@@ -225,12 +224,15 @@ impl Counts {
         /// apart, it leaves a value's drop glue small enough to inline.
         #[cold]
         #[inline(never)]
-        fn confirm_last(&self) {
+        fn confirm_last(&self) -> bool {
             // Acquires from the other handles' decrements. A load, as TSan does not see fences. The
             // sign may also mean that other threads have overflowed the count, and are aborting.
-            if self.0.load(Ordering::Acquire) < DEAD {
+            let word = self.0.load(Ordering::Acquire);
+            if word < DEAD {
                 overflow(LIMIT);
             }
+            // SAFETY: the word is this object's, and is dead.
+            unsafe { self.claim_value(word) }
         }
     }
 
@@ -241,10 +243,11 @@ impl Counts {
         let last = |word: u64| (word < STRONG).then(|| word.wrapping_sub(STRONG));
         // Acquires from the decrement in `release`.
         self.is_unique()
-            || self
-                .0
-                .try_update(Ordering::Acquire, Ordering::Relaxed, last)
-                .is_ok()
+            || self.release_to_take(|| {
+                self.0
+                    .try_update(Ordering::Acquire, Ordering::Relaxed, last)
+                    .is_ok()
+            })
     }
 
     /// Gives up the implicit weak reference once the value is gone, and returns whether the caller

@@ -1,105 +1,227 @@
-//! A tracked object's mark: how other threads tell a collection that the object is in use.
+//! A tracked object's mark: what a scan by the cycle collector and the other threads tell each
+//! other about it. Only the scan writes the state.
 //!
 //! ```text
-//! idle -> watched -> sealed -> condemned -> idle
-//!           `-----------`-----------------> idle
+//!              .------------- pinned -------------.
+//! unmarked --> candidate <--> sealed --> condemned --> dying --> unmarked
+//!                  '--> unmarked
 //! ```
 //!
-//! The collector *watches* a suspect before it reads its count. From then on any new way of
-//! reaching the object *touches* it, which ends the watch: a retain, an upgrade, a slot's read or
-//! write. The collector *seals* the suspects that are still watched, and *condemns* those that no
-//! unsealed object leads to. An upgrade waits out a seal, and fails on a condemned object.
+//! | State | Last release | Upgrade | Meaning |
+//! | --- | --- | --- | --- |
+//! | candidate | waits | succeeds | The scan may be reading the value. |
+//! | sealed | waits | waits | It looks like garbage, and the scan is checking for recent uses. |
+//! | condemned | waits | fails | It is garbage, and the scan is emptying its cells. |
+//! | dying | proceeds | fails | The garbage's destructors are running. |
+//!
+//! A scan adds no reference. It marks the object, passes a `SeqCst` fence, and reads the count.
+//! Other threads change the count or a slot, pass such a fence, and read the state. So the scan
+//! sees the change, or else the thread sees the mark:
+//!
+//! - A thread that has gained a way to the object then reports the use. This is the *barrier*.
+//! - A thread that has released the last reference then waits before it drops the value.
 
-use crate::runtime::sync::atomic::AtomicU32;
+use std::sync::atomic::AtomicBool;
+
 use crate::runtime::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use crate::runtime::sync::{model_seq_cst, yield_now};
+use crate::runtime::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, fence};
+use crate::runtime::sync::{Backoff, MODEL};
 
-const IDLE: u32 = 0;
-const WATCHED: u32 = 1;
-const SEALED: u32 = 2;
-const CONDEMNED: u32 = 3;
-/// Added to an idle state for each upgrade that is under way.
-const UPGRADING: u32 = 4;
+const UNMARKED: u8 = 0;
+const DYING: u8 = 1;
+const CANDIDATE: u8 = 2;
+const SEALED: u8 = 3;
+const CONDEMNED: u8 = 4;
+
+#[cfg(feature = "collect")]
+const NO_REPORT: u8 = 0;
+/// The barrier has run since the object was marked.
+const USED: u8 = 1;
+/// A thread that could not wait has released the last reference, and left the value to be dropped.
+const RELEASED: u8 = 2;
 
 #[derive(Default)]
 #[repr(align(8))]
 pub(crate) struct Mark {
-    /// Only the collector changes a sealed or condemned state.
-    state: AtomicU32,
-    /// Its position in the last pass that looked at it. A pass checks it before trusting it.
+    state: AtomicU8,
+    /// What other threads have to tell the scan.
+    report: AtomicU8,
+    /// How many upgrades are under way.
+    upgrades: AtomicU16,
+    /// Its position in the last scan that included it. A scan checks it before trusting it.
+    #[cfg_attr(not(feature = "collect"), expect(dead_code))]
     index: AtomicU32,
 }
 
-impl Mark {
-    #[inline]
-    pub(crate) fn touch(&self) {
-        model_seq_cst();
-        // Pairs with the exchange in `watch`: either the scan sees the slot operation that came
-        // before this, or this sees the watch.
-        if self.state.load(SeqCst) == WATCHED {
-            let _ = self.state.compare_exchange(WATCHED, IDLE, Relaxed, Relaxed);
-        }
-    }
-
-    /// Runs `upgrade` unless the object is condemned. It cannot be watched meanwhile, so the
-    /// new count is either seen by a collection or comes after a touch.
-    pub(crate) fn admit(&self, upgrade: impl FnOnce() -> bool) -> bool {
-        let enter = |state| match state {
-            SEALED | CONDEMNED => None,
-            WATCHED => Some(UPGRADING),
-            _ => Some(state + UPGRADING),
-        };
-        // Acquires from the store in `acquit`.
-        while let Err(state) = self.state.try_update(Acquire, Relaxed, enter) {
-            if state == CONDEMNED {
-                return false;
-            }
-            // The collector runs nobody else's code between sealing and deciding.
-            yield_now();
-        }
-        let upgraded = upgrade();
-        // Releases the new count to the exchange in `watch`.
-        self.state.fetch_sub(UPGRADING, Release);
-        upgraded
+/// A `SeqCst` fence that follows a read-modify-write. On x86 that instruction is one already.
+#[inline(always)]
+fn fence_after_update() {
+    if cfg!(any(target_arch = "x86", target_arch = "x86_64")) && !MODEL && !cfg!(miri) {
+        std::sync::atomic::compiler_fence(SeqCst);
+    } else {
+        fence(SeqCst);
     }
 }
 
-#[cfg_attr(
-    not(feature = "collect"),
-    expect(dead_code, reason = "the collector's side")
-)]
+/// The side of the threads that use the object.
 impl Mark {
-    /// If an upgrade is under way the object stays idle, and so cannot be sealed.
-    #[inline]
-    pub(crate) fn watch(&self) {
-        // Pairs with the load in `touch`, and acquires from `admit`.
-        let _ = self.state.compare_exchange(IDLE, WATCHED, SeqCst, Relaxed);
-        model_seq_cst();
+    /// Whether a scan may be reading the value.
+    #[inline(always)]
+    pub(super) fn is_pinned(&self) -> bool {
+        // Acquires the cleared report from `make_candidate`, or the scan's reads from `unpin`.
+        self.state.load(Acquire) >= CANDIDATE
     }
 
-    /// Returns whether the object has gone untouched since it was watched.
+    /// The barrier. Call it after the read-modify-write that retained the object, protected it
+    /// with a hazard pointer, or took it out of a slot.
     #[inline]
-    pub(crate) fn seal(&self) -> bool {
-        // Relaxed: a touch that matters happened before a count, lock or slot that was acquired.
-        self.state
-            .compare_exchange(WATCHED, SEALED, Relaxed, Relaxed)
-            .is_ok()
-    }
-
-    /// The object must be sealed.
-    #[inline]
-    pub(crate) fn condemn(&self) {
-        self.state.store(CONDEMNED, Relaxed);
-    }
-
-    /// Returns the object to idle from any state.
-    #[inline]
-    pub(crate) fn acquit(&self) {
-        match self.state.load(Relaxed) {
-            // Releases the pass to the update in `admit`.
-            SEALED | CONDEMNED => self.state.store(IDLE, Release),
-            _ => self.touch(),
+    pub(super) fn barrier(&self) {
+        // Pairs with the fence that follows `make_candidate`.
+        fence_after_update();
+        if self.is_pinned() {
+            // Relaxed: a use matters only if the thread has since given up the way by which it
+            // came, and the scan has then acquired that count, lock or slot.
+            self.report.store(USED, Relaxed);
         }
+    }
+
+    /// Runs `upgrade` unless the object is garbage. A scan that overlaps the call keeps the object.
+    pub(crate) fn admit(&self, upgrade: impl FnOnce() -> bool) -> bool {
+        let Some(state) = self.begin_upgrade() else {
+            return false;
+        };
+        let upgraded = matches!(state, UNMARKED | CANDIDATE) && upgrade();
+        if upgraded {
+            self.barrier();
+        }
+        self.end_upgrade();
+        upgraded
+    }
+
+    /// Counts an upgrade as under way at a time when the object is not sealed, and returns the
+    /// state. It gives up on a seal that will never end.
+    fn begin_upgrade(&self) -> Option<u8> {
+        let mut backoff = Backoff::default();
+        loop {
+            let add = |upgrades: u16| upgrades.checked_add(1);
+            if self.upgrades.try_update(Relaxed, Relaxed, add).is_ok() {
+                // Pairs with the fence that follows `seal`.
+                fence_after_update();
+                match self.state.load(Relaxed) {
+                    SEALED => self.end_upgrade(),
+                    state => return Some(state),
+                }
+            }
+            // A scan runs no user's code while it has a seal, so even a scanning thread may wait.
+            backoff.wait();
+            while self.state.load(Relaxed) == SEALED {
+                if scans_are_lost() {
+                    return None;
+                }
+                backoff.wait();
+            }
+        }
+    }
+
+    fn end_upgrade(&self) {
+        // Releases the new count and the report to `was_used`.
+        self.upgrades.fetch_sub(1, Release);
+    }
+
+    /// Call it after the read-modify-write that released the last strong reference. It returns
+    /// whether the value is the caller's to drop: if the thread may not wait, the scan drops it.
+    #[inline]
+    pub(super) fn after_last_release(&self, may_wait: impl FnOnce() -> bool) -> bool {
+        // Pairs with the fence that follows `make_candidate`.
+        fence_after_update();
+        !self.is_pinned() || self.wait_for_scan(may_wait())
+    }
+
+    #[cold]
+    fn wait_for_scan(&self, may_wait: bool) -> bool {
+        if !may_wait {
+            // Releases the value to `unpin`.
+            self.report.store(RELEASED, Release);
+            return false;
+        }
+        let mut backoff = Backoff::default();
+        while self.is_pinned() {
+            backoff.wait();
+        }
+        true
+    }
+}
+
+/// See [`Mark::forget_scans`].
+static SCANS_ARE_LOST: AtomicBool = AtomicBool::new(false);
+
+pub(super) fn scans_are_lost() -> bool {
+    // Relaxed: it is set before the process has a second thread.
+    SCANS_ARE_LOST.load(Relaxed)
+}
+
+/// The scan's side. Only the collection that owns the object's entry changes the state.
+#[cfg(feature = "collect")]
+impl Mark {
+    /// Pins the object. A `SeqCst` fence must follow, before the scan reads the count.
+    #[inline]
+    pub(crate) fn make_candidate(&self) {
+        if self.report.load(Relaxed) == USED {
+            let _ = (self.report).compare_exchange(USED, NO_REPORT, Relaxed, Relaxed);
+        }
+        // Releases the cleared report to `is_pinned`, so that no new one is erased.
+        self.state.store(CANDIDATE, Release);
+    }
+
+    #[inline]
+    pub(crate) fn is_candidate(&self) -> bool {
+        self.state.load(Relaxed) == CANDIDATE
+    }
+
+    /// Keeps upgrades out of a candidate. A `SeqCst` fence must follow, before [`Mark::was_used`].
+    #[inline]
+    pub(crate) fn seal(&self) {
+        self.state.store(SEALED, Release);
+    }
+
+    /// Whether a thread has gained a way to this sealed object since it was marked, or may yet.
+    #[inline]
+    pub(crate) fn was_used(&self) -> bool {
+        // Acquires the report from `end_upgrade`.
+        self.upgrades.load(Acquire) != 0 || self.report.load(Relaxed) != NO_REPORT
+    }
+
+    /// Ends the seal, if there is one. The object stays pinned.
+    #[inline]
+    pub(crate) fn unseal(&self, condemn: bool) {
+        if self.state.load(Relaxed) == SEALED {
+            (self.state).store(if condemn { CONDEMNED } else { CANDIDATE }, Release);
+        }
+    }
+
+    /// Ends the scan's use of the value. Returns whether the caller has been left to drop it.
+    ///
+    /// # Safety
+    ///
+    /// The caller owns the object's entry, and no longer borrows the value through it.
+    #[inline]
+    pub(crate) unsafe fn unpin(&self) -> bool {
+        let condemned = self.state.load(Relaxed) == CONDEMNED;
+        // Releases the scan's reads of the value to `is_pinned`.
+        (self.state).store(if condemned { DYING } else { UNMARKED }, Release);
+        // Acquires the value from `wait_for_scan`.
+        let released = self.report.load(Acquire) == RELEASED;
+        if released {
+            self.report.store(NO_REPORT, Relaxed);
+        }
+        released
+    }
+
+    /// Lets a dying object that has outlived the destructors upgrade again.
+    #[inline]
+    pub(crate) fn unmark(&self) {
+        // A failed exchange needs no order, and a successful one continues `unpin`'s release.
+        let _ = (self.state).compare_exchange(DYING, UNMARKED, Relaxed, Relaxed);
     }
 
     #[inline]
@@ -110,5 +232,11 @@ impl Mark {
     #[inline]
     pub(crate) fn set_index(&self, index: u32) {
         self.index.store(index, Relaxed);
+    }
+
+    /// Stops every thread from waiting for a scan, in a forked child that has inherited the marks
+    /// of a scan that will never end.
+    pub(crate) fn forget_scans() {
+        SCANS_ARE_LOST.store(true, Relaxed);
     }
 }

@@ -68,6 +68,8 @@ impl Local {
     /// The steps of the exit routine that run no destructor. Unloading a library runs only these.
     /// The heap comes last, since every other step may free blocks.
     fn release_resources(&self) {
+        #[cfg(feature = "collect")]
+        self.collector.release_resources();
         // SAFETY: a record is borrowed only within a read, and no read ends a thread or a library.
         unsafe { self.hazards.exit() };
         #[cfg(feature = "biased")]

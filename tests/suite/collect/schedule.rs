@@ -12,7 +12,7 @@ use crate::common::exit::system_thread;
 use crate::common::{Drops, alone, on_drop, panic_message, quiet_panic, scaled};
 
 /// More new objects than it takes to make a collection due in a small heap.
-const PLENTY: usize = 1_100;
+const PLENTY: usize = 130;
 
 thread_local!(static TRACES: Cell<usize> = const { Cell::new(0) });
 
@@ -72,14 +72,14 @@ fn dropping_or_clearing_a_pool_never_collects() {
 
 #[test]
 fn a_drain_leaves_a_little_garbage_and_now_does_not() {
-    let drops = litter(1_000);
+    let drops = litter(63);
     with_pool(|| ());
     assert!(drops.ids().is_empty());
     let collection = collect::now();
-    assert_eq!((collection.freed, drops.ids().len()), (1_000, 1_000));
+    assert_eq!((collection.freed, drops.ids().len()), (63, 63));
     let text = collection.to_string();
     assert!(
-        text.starts_with("examined 1000 objects in ") && text.ends_with(": 1000 freed, 0 stuck")
+        text.starts_with("examined 63 objects in ") && text.ends_with(": 63 freed, 0 stuck")
     );
 }
 
@@ -121,12 +121,12 @@ fn collection_starts_after_the_frame_has_closed() {
 }
 
 #[test]
-fn the_work_for_each_object_is_constant_as_the_heap_grows() {
+fn a_live_object_is_traced_about_once_in_each_generation() {
     let len = scaled(40_000, 10_000);
     let mut kept = Vec::new();
     (0..len).for_each_pooled(1, |_, _| kept.push(local_cycle(())));
     assert!(
-        (len / 4..3 * len).contains(&TRACES.get()),
+        (len..6 * len).contains(&TRACES.get()),
         "{}",
         TRACES.get()
     );
