@@ -12,6 +12,8 @@ mod counts;
 #[cfg(feature = "slab")]
 mod heap;
 #[cfg(not(feature = "slab"))]
+mod mailbox;
+#[cfg(not(feature = "slab"))]
 mod slot;
 #[cfg(not(feature = "slab"))]
 mod value;

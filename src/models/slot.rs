@@ -1,6 +1,8 @@
-//! Under loom a reader has one place, so a second announcement finds the table full.
+//! Under loom a record has one hazard slot in front and one in its table, and a block of shared
+//! slots has one. So a second read adds a table or a block, and a third finds the record full.
 
 use std::mem::ManuallyDrop;
+use std::panic::Location;
 use std::rc::Rc;
 
 use super::value::{Census, Value};
@@ -25,9 +27,14 @@ fn write(slot: &Rc<Slot<Value>>, value: Value) -> impl FnOnce() + use<> {
     || thread.join().unwrap()
 }
 
+fn read_in_real_time(slot: &Slot<Value>) -> u32 {
+    (slot.get(&DetachedPool::real_time(Location::caller(), 0))).read()
+}
+
 #[test]
 fn no_kind_of_read_is_missed_by_a_write() {
-    let reads: [fn(&Slot<Value>) -> u32; 5] = [
+    let reads: [fn(&Slot<Value>) -> u32; 6] = [
+        read_in_real_time,
         |slot| slot.get(&AutoreleasePool::new()).read(),
         |slot| AutoreleasePool::scope(|pool| slot.get(pool).retain()).read(),
         |slot| slot.get(&DetachedPool::new()).read(),
@@ -110,7 +117,7 @@ fn a_read_and_its_drain_may_race_with_the_drop_of_the_slot() {
 }
 
 #[test]
-fn a_place_may_be_reused_while_a_writer_pays_it() {
+fn a_hazard_slot_may_be_reused_while_a_writer_pays_it() {
     model(3, || {
         let census = Census::default();
         let first = slot(&census, 1);
@@ -129,23 +136,81 @@ fn a_place_may_be_reused_while_a_writer_pays_it() {
 }
 
 #[test]
-fn a_read_that_finds_the_table_full_counts_instead() {
-    model(4, || {
+fn a_read_that_finds_no_room_adds_a_table_or_else_counts() {
+    for filled in [1, 2] {
+        model(4, move || {
+            let census = Census::default();
+            let fillers = Vec::from_iter((0..filled).map(|_| slot(&census, 9)));
+            let (slot, pool) = (slot(&census, 1), AutoreleasePool::new());
+            fillers.iter().for_each(|filler| _ = filler.get(&pool));
+            let join = write(&slot, census.value(2));
+            let value = slot.get(&pool);
+            join();
+            assert!(matches!(value.read(), 1 | 2));
+            pool.drain();
+            assert_eq!(census.alive(), filled + 1);
+        });
+    }
+}
+
+#[test]
+fn a_second_reader_with_no_record_is_not_missed() {
+    let others: [fn(&Slot<Value>) -> u32; 2] = [read_in_real_time, |slot| slot.load().read()];
+    for other in others {
+        model(2, move || {
+            let census = Census::default();
+            let slot = slot(&census, 1);
+            crate::runtime::hazard::prepare();
+            let reader = spawn({
+                let slot = Rc::clone(&slot);
+                move || other(&slot)
+            });
+            let join = write(&slot, census.value(2));
+            assert!(matches!(read_in_real_time(&slot), 1 | 2));
+            assert!(matches!(reader.join().unwrap(), 1 | 2));
+            join();
+            assert_eq!(census.alive(), 1);
+        });
+    }
+}
+
+#[test]
+fn a_scan_gets_past_a_record_whose_thread_is_ending() {
+    model(3, || {
         let census = Census::default();
-        let (filler, slot) = (slot(&census, 9), slot(&census, 1));
-        let pool = AutoreleasePool::new();
-        filler.get(&pool);
-        let join = write(&slot, census.value(2));
+        let (slot, pool) = (slot(&census, 1), AutoreleasePool::new());
+        // This record is the older, so the scan reaches it through the other.
         let value = slot.get(&pool);
-        join();
-        assert!(matches!(value.read(), 1 | 2));
+        let passer_by = spawn({
+            let slot = Rc::clone(&slot);
+            move || slot.load().read()
+        });
+        slot.set(Retained::new(census.value(2)));
+        assert_eq!(value.read(), 1);
+        assert!(matches!(passer_by.join().unwrap(), 1 | 2));
         pool.drain();
-        assert_eq!(census.alive(), 2);
+        assert_eq!(census.alive(), 1);
     });
 }
 
 #[test]
-fn an_announcement_outlasts_the_exit_work_of_its_thread() {
+fn a_writer_frees_an_orphan_only_after_its_last_withdrawal_and_every_scan() {
+    model(2, || {
+        let census = Census::default();
+        let slot = slot(&census, 1);
+        let pool = ManuallyDrop::new(AutoreleasePool::new());
+        let value = slot.get(&*pool);
+        exit_thread();
+        let joins = [2, 3].map(|number| write(&slot, census.value(number)));
+        assert_eq!(value.read(), 1);
+        ManuallyDrop::into_inner(pool).drain();
+        joins.into_iter().for_each(|join| join());
+        assert_eq!(census.alive(), 1);
+    });
+}
+
+#[test]
+fn a_hazard_pointer_outlasts_the_exit_work_of_its_thread() {
     model(3, || {
         let census = Census::default();
         let slot = slot(&census, 1);

@@ -14,17 +14,17 @@ fn the_worker_never_sleeps_through_work() {
         let worker = spawn({
             let shared = Rc::clone(&shared);
             move || loop {
-                shared.0.answer();
+                shared.0.lower();
                 let queued = shared.1.load(Ordering::Relaxed);
                 if queued == 2 {
                     return queued;
                 }
-                shared.0.sleep_unless_rung(thread::park);
+                shared.0.sleep_unless_raised(thread::park);
             }
         });
         for queued in 1..=2 {
             shared.1.store(queued, Ordering::Relaxed);
-            if shared.0.ring() {
+            if shared.0.raise() {
                 worker.thread().unpark();
             }
         }

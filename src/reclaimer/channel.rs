@@ -1,27 +1,68 @@
-//! What connects a pool to a reclaimer.
+//! A pool's end of its channel to a reclaimer.
 
-use std::thread::Thread;
+#![forbid(unsafe_code)]
 
+use std::sync::{Arc, Weak};
+use std::thread::ThreadId;
+
+use super::BATCHES;
+use super::mailbox::{Mailbox, Parcel};
 use crate::DetachedPool;
 
-/// What a pool needs in order to serve a real-time thread. Other pools have none of it.
+/// The reclaimer's part of a [`DetachedPool`]: one word, and nothing more until it is connected.
 #[derive(Default)]
 pub(crate) struct RealTime {
-    pub(super) lane: Option<Box<Lane>>,
+    pub(super) channel: Option<Box<Channel>>,
 }
 
-/// A pool's end of its two queues to a reclaimer: full batches out, and empty ones back.
-pub(crate) struct Lane {
-    pub(crate) full: rtrb::Producer<DetachedPool>,
-    pub(crate) empty: rtrb::Consumer<DetachedPool>,
-    /// Dropped last, so the reclaimer wakes to find the queues abandoned and frees them.
-    pub(crate) reclaimer: WakeOnDrop,
+/// A set of buffers, which goes to the reclaimer full and comes back empty.
+pub(super) struct Batch {
+    pub(super) entries: DetachedPool,
+    home: Weak<Mailbox<Batch>>,
 }
 
-pub(crate) struct WakeOnDrop(pub(crate) Thread);
+/// A pool's batches. The reclaimer knows of it only through those that have been submitted.
+pub(super) struct Channel {
+    /// Its capacity is [`BATCHES`], so it never grows.
+    spares: Vec<Parcel<Batch>>,
+    returned: Arc<Mailbox<Batch>>,
+    /// The thread that it was made for. Another one may never return the batches that are out.
+    pub(super) worker: ThreadId,
+}
 
-impl Drop for WakeOnDrop {
-    fn drop(&mut self) {
-        self.0.unpark();
+impl Channel {
+    #[cold]
+    pub(super) fn new(pool: &DetachedPool, worker: ThreadId) -> Box<Self> {
+        let returned = Arc::new(Mailbox::new());
+        let batch = |_| {
+            let (entries, home) = (pool.spare(), Arc::downgrade(&returned));
+            Parcel::new(Batch { entries, home })
+        };
+        Box::new(Self {
+            spares: (0..BATCHES).map(batch).collect(),
+            returned,
+            worker,
+        })
+    }
+
+    /// An empty batch, unless all are out.
+    #[inline]
+    pub(super) fn take_spare(&mut self) -> Option<Parcel<Batch>> {
+        (self.returned.take_all()).for_each(|batch| self.spares.push(batch));
+        self.spares.pop()
+    }
+
+    #[inline]
+    pub(super) fn is_half_out(&self) -> bool {
+        self.spares.len() <= BATCHES / 2
+    }
+}
+
+impl Batch {
+    /// Returns a drained batch to its pool, or frees it if the pool is gone.
+    pub(super) fn send_home(batch: Parcel<Self>) {
+        if let Some(home) = batch.home.upgrade() {
+            home.send(batch);
+        }
     }
 }

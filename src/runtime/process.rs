@@ -20,6 +20,8 @@ pub(crate) enum Fork {
 #[cfg_attr(any(not(unix), autorelease_loom), expect(dead_code))]
 pub(super) unsafe fn at_fork(moment: Fork) {
     // SAFETY: the caller pairs the calls.
+    unsafe { crate::reclaimer::at_fork(moment) };
+    // SAFETY: the caller pairs the calls.
     #[cfg(feature = "collect")]
     unsafe {
         crate::collect::at_fork(moment)

@@ -130,3 +130,23 @@ impl Drop for Lease<'_> {
         self.block.leased.fetch_and(!(1 << self.index), Release);
     }
 }
+
+#[cfg(all(test, not(autorelease_loom)))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_writer_visits_exactly_the_slots_that_are_leased() {
+        // A static, because blocks are never freed.
+        static SHARED: std::sync::LazyLock<SharedSlots> =
+            std::sync::LazyLock::new(Default::default);
+        let mut leases = Vec::from_iter((0..2 * SLOTS + 1).map(|_| SHARED.lease()));
+        for kept in [leases.len(), SLOTS, 1, 0] {
+            leases.drain(..leases.len() - kept);
+            let mut visited = Vec::new();
+            SHARED.for_each_leased(|slot| visited.push(ptr::from_ref(slot)));
+            let leased = leases.iter().map(|lease| ptr::from_ref(&**lease));
+            assert_eq!(visited, Vec::from_iter(leased));
+        }
+    }
+}

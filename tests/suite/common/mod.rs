@@ -6,6 +6,8 @@
 
 pub mod allocator;
 pub mod exit;
+#[cfg(unix)]
+pub mod fork;
 pub mod logger;
 
 use std::any::Any;

@@ -6,34 +6,10 @@ use std::thread;
 
 use autorelease::{DetachedPool, Object, Reclaimer, Retained, Slot};
 
-use super::submit_when_possible;
+use super::{flush, stall, submit_when_possible};
 use crate::common::allocator::live_bytes;
 use crate::common::logger::{all_logged, logged_during};
 use crate::common::{Drops, alone, on_drop, quiet_panic, scaled};
-
-/// Holds the reclaimer up in a destructor until the result is dropped.
-fn stall(reclaimer: &Reclaimer) -> mpsc::Sender<()> {
-    let (resume, resumed) = mpsc::channel();
-    let (arrive, arrived) = mpsc::channel();
-    let resumed = std::sync::Mutex::new(resumed);
-    let mut pool = DetachedPool::new();
-    pool.alloc(on_drop(move || {
-        arrive.send(()).unwrap();
-        _ = resumed.lock().unwrap().recv();
-    }));
-    reclaimer.submit(&mut pool).unwrap();
-    arrived.recv().unwrap();
-    resume
-}
-
-/// Returns once the reclaimer has drained all that `pool` has had.
-fn flush(reclaimer: &Reclaimer, pool: &mut DetachedPool) {
-    let (done, wait) = mpsc::channel::<()>();
-    submit_when_possible(reclaimer, pool);
-    pool.alloc(done);
-    submit_when_possible(reclaimer, pool);
-    wait.recv().unwrap_err();
-}
 
 #[test]
 fn submissions_drain_in_order_and_each_newest_first_on_another_thread() {
@@ -321,4 +297,31 @@ fn a_logger_that_panics_does_not_cut_a_drain_short() {
         assert_eq!(reclaimer.shutdown().unwrap_err().first, "destructor");
         assert_eq!(drops.ids(), [1]);
     });
+}
+
+#[test]
+fn the_reclaimer_keeps_nothing_of_idle_pools() {
+    alone(|| {
+        let reclaimer = Reclaimer::spawn().unwrap();
+        flush(&reclaimer, &mut reclaimer.pool(1));
+        let _stalled = stall(&reclaimer);
+        let before = live_bytes();
+        // They go without its help, so it has no list of them to walk.
+        drop(Vec::from_iter((0..1_000).map(|_| reclaimer.pool(1))));
+        assert!(live_bytes() < before + 4096);
+    });
+}
+
+#[test]
+fn submissions_from_different_pools_drain_in_the_order_made() {
+    let (drops, reclaimer) = (Drops::new(), Reclaimer::spawn().unwrap());
+    let mut pools = Vec::from_iter((0..50).map(|_| reclaimer.pool(1)));
+    let stalled = stall(&reclaimer);
+    for id in 0..200 {
+        let pool = &mut pools[id as usize * 7 % 50];
+        pool.alloc(drops.probe(id));
+        reclaimer.submit(pool).unwrap();
+    }
+    drop((stalled, reclaimer));
+    assert_eq!(drops.ids(), Vec::from_iter(0..200));
 }

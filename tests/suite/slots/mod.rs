@@ -2,3 +2,4 @@
 
 mod steps;
 mod stress;
+mod threads;

@@ -89,6 +89,8 @@ for_every_kind! {
     swap_and_into_inner_hand_over_the_slots_count,
     compare_and_swap_goes_by_identity_and_returns_both_on_a_mismatch,
     update_runs_again_if_a_write_comes_between,
+    try_update_may_decline_even_on_its_second_run,
+    an_option_slots_try_update_tells_declining_from_emptying,
     a_panic_in_update_or_with_leaves_the_slot_whole,
     with_keeps_its_value_through_a_write_and_no_longer,
     with_nests_deeper_than_there_is_room_to_protect,
@@ -207,6 +209,35 @@ fn update_runs_again_if_a_write_comes_between<T: Kind + ?Sized>() {
     assert_eq!(seen, [1, 10]);
     assert_eq!((replaced.id(), replaced.retain_count()), (10, 1));
     assert_eq!((slot.load().id(), sorted(drops.ids())), (11, vec![1, 2]));
+}
+
+fn try_update_may_decline_even_on_its_second_run<T: Kind + ?Sized>() {
+    let drops = Drops::new();
+    let slot = T::slot(&drops, 1);
+    let next_below_ten = |value: &T| (value.id() < 10).then(|| T::make(&drops, value.id() + 1));
+    assert_eq!(slot.try_update(next_below_ten).ok().unwrap().id(), 1);
+
+    let outcome = slot.try_update(|value| {
+        if value.id() == 2 {
+            slot.set(T::make(&drops, 10));
+        }
+        next_below_ten(value)
+    });
+    let shown = outcome.err().unwrap();
+    assert!(Retained::ptr_eq(&shown, &slot.load()));
+    assert_eq!((shown.id(), sorted(drops.ids())), (10, vec![1, 2, 3]));
+}
+
+fn an_option_slots_try_update_tells_declining_from_emptying<T: Kind + ?Sized>() {
+    let drops = Drops::new();
+    let slot = OptionSlot::<T>::empty();
+    let id = |object: Option<Retained<T>>| object.map(|object| object.id());
+    let try_store = |mut new: Option<_>| slot.try_update(|_| new.take()).map(id).map_err(id);
+    assert_eq!(try_store(None), Err(None));
+    assert_eq!(try_store(Some(Some(T::make(&drops, 1)))), Ok(None));
+    assert_eq!((try_store(None), drops.ids()), (Err(Some(1)), vec![]));
+    assert_eq!((try_store(Some(None)), drops.ids()), (Ok(Some(1)), vec![1]));
+    assert!(slot.load().is_none());
 }
 
 fn a_panic_in_update_or_with_leaves_the_slot_whole<T: Kind + ?Sized>() {
