@@ -50,7 +50,7 @@ pub use interop::archery::RetainedK;
 pub use object::Object;
 pub use pool::{
     AutoreleasePool, Autoreleased, DetachedPool, NoPoolError, PoolFullError, PoolFutureExt,
-    PoolIteratorExt, Pooled, PooledFuture, set_growth_warning, with_pool,
+    PoolIteratorExt, PoolString, Pooled, PooledFuture, SharedPool, set_growth_warning, with_pool,
 };
 pub use reclaimer::{BehindError, DestructorsPanicked, Reclaimer};
 pub use retained::{CopyOnWrite, HeaderSlice, Retained, ThinRetained, Weak};

@@ -5,13 +5,11 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use crate::pool::{Autoreleased, NoPoolError};
-use crate::runtime::header::HeaderPtr;
-use crate::runtime::heap::Class;
-use crate::runtime::stack::HasRoom;
+use crate::retained::Retained;
 
 /// A handle to something with a retain count.
 ///
-/// It is implemented for [`Retained`](crate::Retained), [`Arc`] and [`Rc`]. Implement it for a
+/// It is implemented for [`Retained`], [`Arc`] and [`Rc`]. Implement it for a
 /// foreign counted type, such as a COM or GLib object, and that type works in pools too.
 ///
 /// `retain`, `release` and `retain_count` are associated functions, because methods would hide
@@ -78,20 +76,16 @@ pub unsafe trait Object: Deref + Sized {
         Autoreleased::try_new(self)
     }
 
-    /// Drops the handle for a drain, which has already found room on the stack.
+    /// Set for the crate's own handles. Other crates cannot name its type, so they cannot set it.
     #[doc(hidden)]
-    #[inline(always)]
-    fn __drop_in_drain(this: Self, _: HasRoom) {
-        drop(this);
-    }
+    const __NATIVE: Option<Native<Self>> = None;
+}
 
-    /// For the crate's own objects: the block, and its class if a release needs nothing more.
-    /// Other crates cannot name the result, so they cannot override this.
-    #[doc(hidden)]
-    #[inline(always)]
-    fn __block(_this: &Self) -> Option<(HeaderPtr, Option<Class>)> {
-        None
-    }
+/// Says that a handle is a [`Retained`] in another form, so that pools can treat it as one.
+#[allow(missing_debug_implementations, reason = "users cannot name it")]
+pub struct Native<O: Deref> {
+    pub(crate) into: fn(O) -> Retained<O::Target>,
+    pub(crate) from: fn(Retained<O::Target>) -> O,
 }
 
 macro_rules! std_object {

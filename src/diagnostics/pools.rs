@@ -8,7 +8,7 @@ use std::panic::Location;
 use rustc_hash::FxHashMap;
 
 use super::table;
-use crate::pool::{self, Frame};
+use crate::pool::{self, Snapshot};
 
 /// The entries of one type that one line put in a pool.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -61,18 +61,16 @@ pub fn pools() -> Pools {
     let mut without_pool = pool::sites_without_pool();
     without_pool.sort_by_key(|&(site, count)| (Reverse(count), site));
     Pools {
-        open: pool::map_open_frames(describe),
+        open: pool::open_frames().into_iter().map(describe).collect(),
         without_pool,
     }
 }
 
-fn describe(frame: &Frame) -> OpenPool {
+fn describe(frame: Snapshot) -> OpenPool {
     let mut counts = FxHashMap::default();
-    let (opened_at, high_water) = frame.inspect(|metadata| {
-        if let Some(added) = metadata.added {
-            *counts.entry(added).or_insert(0) += 1;
-        }
-    });
+    for added in frame.entries.iter().filter_map(|metadata| metadata.added) {
+        *counts.entry(added).or_insert(0) += 1;
+    }
     let row = |((type_name, site), count)| Entries {
         type_name,
         site,
@@ -81,9 +79,9 @@ fn describe(frame: &Frame) -> OpenPool {
     let mut entries = Vec::from_iter(counts.into_iter().map(row));
     entries.sort_by_key(|row| (Reverse(row.count), row.type_name, row.site));
     OpenPool {
-        opened_at,
-        len: frame.len(),
-        high_water,
+        opened_at: frame.opened_at,
+        len: frame.len,
+        high_water: frame.high_water,
         entries,
     }
 }

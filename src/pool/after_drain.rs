@@ -1,4 +1,5 @@
 //! Where the collector plugs in: work to do once an explicit drain has closed its frame.
+#![forbid(unsafe_code)]
 
 cfg_select! {
     feature = "collect" => {

@@ -6,10 +6,8 @@ use std::mem::ManuallyDrop;
 use std::ops::Deref;
 use std::panic::Location;
 
-use super::buffer::Position;
-use super::entry::{Entry, Serial, note_deferral};
 use super::errors::NoPoolError;
-use super::frame::Ticket;
+use super::frame::{Entry, Ticket, metadata_for};
 use super::stack::{self, NodeRef};
 use super::warnings;
 use crate::forward::forward_to_value;
@@ -37,10 +35,10 @@ pub struct Autoreleased<T: ?Sized, O: Object<Target = T> = Retained<T>> {
     /// It was made as a `'static` type, and is never written through, so it may be dropped at
     /// any later time whatever lifetime variance has given it since.
     object: ManuallyDrop<O>,
-    /// The vacancy that `object` fills when this is dropped. With no pool, `NONE` and `VOID`.
+    /// The reserved entry that `object` fills when this is dropped. With no pool, both are `NONE`.
     node: NodeRef,
     ticket: Ticket,
-    note: EntryMetadata,
+    metadata: EntryMetadata,
     target: PhantomData<*const T>,
 }
 
@@ -57,7 +55,7 @@ impl<T: ?Sized, O: Object<Target = T> + 'static> Autoreleased<T, O> {
         unsafe { Self::in_pool(object, top) }
     }
 
-    /// It takes the object, so that the quick path need not be ready to drop it.
+    /// It takes the object, so that the fast path need not be ready to drop it.
     #[cold]
     #[inline(never)]
     fn make_room_or_warn(object: O, site: Site) -> (O, Option<NodeRef>) {
@@ -84,17 +82,17 @@ impl<T: ?Sized, O: Object<Target = T> + 'static> Autoreleased<T, O> {
     #[inline(always)]
     #[cfg_attr(feature = "diagnostics", track_caller)]
     unsafe fn in_pool(object: O, node: Option<NodeRef>) -> Self {
-        let note = note_deferral(&object);
+        let metadata = metadata_for(&object);
         let (node, ticket) = match node {
-            // SAFETY: the caller's duty.
-            Some(node) => (node, unsafe { node.frame().reserve(note) }),
-            None => (NodeRef::NONE, Ticket::VOID),
+            // SAFETY: the caller has seen to the room.
+            Some(node) => (node, unsafe { node.frame().reserve(metadata) }),
+            None => (NodeRef::NONE, Ticket::NONE),
         };
         Self {
             object: ManuallyDrop::new(object),
             node,
             ticket,
-            note,
+            metadata,
             target: PhantomData,
         }
     }
@@ -118,14 +116,13 @@ impl<T: ?Sized, O: Object<Target = T>> Autoreleased<T, O> {
 impl<T: ?Sized, O: Object<Target = T>> Drop for Autoreleased<T, O> {
     #[inline(always)]
     fn drop(&mut self) {
-        // SAFETY: the object, the place and the note are used only here.
+        // SAFETY: the object is taken once, here, and these are the handle's own parts.
         unsafe {
             let object = ManuallyDrop::take(&mut self.object);
             if self.node.frame().is_current(self.ticket) {
-                fill(self.ticket, object, self.note);
+                fill(self.ticket, object, self.metadata);
             } else {
-                let Ticket { position, serial } = self.ticket;
-                fill_or_release(self.node, position, serial, object, self.note);
+                fill_or_release(self.node, self.ticket, object, self.metadata);
             }
         }
     }
@@ -133,36 +130,34 @@ impl<T: ?Sized, O: Object<Target = T>> Drop for Autoreleased<T, O> {
 
 /// # Safety
 ///
-/// These are the parts of an `Autoreleased`, and its ticket is current or renewed.
+/// These are the parts of an `Autoreleased`, and its ticket is current or valid.
 #[inline(always)]
-unsafe fn fill<O: Object>(ticket: Ticket, object: O, note: EntryMetadata) {
+unsafe fn fill<O: Object>(ticket: Ticket, object: O, metadata: EntryMetadata) {
     // SAFETY: the frame drains on this thread, at a time that the handle's invariant allows.
-    unsafe { ticket.fill(Entry::of_object(object).noted(note)) };
+    unsafe { ticket.fill(Entry::of_object(object).with_metadata(metadata)) };
 }
 
-/// A whole ticket would be passed by address, and so keep every handle out of registers.
-///
 /// # Safety
 ///
-/// These are the parts of an `Autoreleased`.
+/// These are the parts of an `Autoreleased`, which is not used again.
 #[cold]
 #[inline(never)]
 unsafe fn fill_or_release<O: Object>(
     node: NodeRef,
-    position: Position<Entry>,
-    serial: Serial,
+    ticket: Ticket,
     object: O,
-    note: EntryMetadata,
+    metadata: EntryMetadata,
 ) {
-    // SAFETY: the caller's duty; `renew` says whether the vacancy is still there.
+    // SAFETY: the ticket is that frame's and is used once. The node is not used after it may have
+    // been freed, and the count that the metadata was told of is `object`'s.
     unsafe {
-        if node != NodeRef::NONE {
-            if let Some(ticket) = node.frame().renew(Ticket { position, serial }) {
-                return fill(ticket, object, note);
+        if !ticket.is_none() {
+            if node.frame().is_valid(ticket) {
+                return fill(ticket, object, metadata);
             }
             node.free_if_unused();
         }
-        note.send(|| None, || drop(object));
+        metadata.send(|| None, || drop(object));
     }
 }
 
@@ -172,6 +167,14 @@ impl<T: ?Sized, O: Object<Target = T>> Deref for Autoreleased<T, O> {
     #[inline(always)]
     fn deref(&self) -> &T {
         &self.object
+    }
+}
+
+/// It retains the object, and does not copy the value. The pool's release is still to come.
+impl<T: ?Sized> From<Autoreleased<T>> for Retained<T> {
+    #[inline]
+    fn from(autoreleased: Autoreleased<T>) -> Self {
+        autoreleased.retain()
     }
 }
 

@@ -2,15 +2,16 @@
 
 use std::panic::Location;
 
-use super::entry;
+use super::alloc::Pool;
 use super::errors::PoolFullError;
-use super::frame::Frame;
+use super::frame::{Frame, fits};
 use super::methods::pool_methods;
 use super::panics::{self, Panic};
 use super::pooled::Pooled;
 use crate::object::Object;
 use crate::reclaimer::RealTime;
 use crate::runtime::hooks::Site;
+use crate::slot::ReadCache;
 
 /// A pool that can move between threads, so that a task may own one across `.await`.
 ///
@@ -29,7 +30,7 @@ use crate::runtime::hooks::Site;
 pub struct DetachedPool {
     /// # Invariants
     ///
-    /// Every entry may be released on any thread, and none is a vacancy.
+    /// Every entry may be released on any thread, and none is reserved.
     frame: Frame,
     pub(crate) real_time: RealTime,
 }
@@ -45,11 +46,33 @@ impl DetachedPool {
         Self::around(Frame::new(Location::caller()))
     }
 
-    /// Like [`add`](Self::add), but it never allocates. It is meant for a pool from
-    /// [`Reclaimer::pool`](crate::Reclaimer::pool).
+    /// An empty pool that takes `capacity` objects by [`try_add`](Self::try_add), now and after each
+    /// [`clear`](Self::clear).
     ///
-    /// It does not compile for a handle that would have to be boxed: one that is wider than a
-    /// reference to its target.
+    /// ```
+    /// use autorelease::{DetachedPool, Retained};
+    ///
+    /// let pool = DetachedPool::with_capacity(1);
+    /// assert!(pool.try_add(Retained::new(1)).is_ok());
+    /// assert!(pool.try_add(Retained::new(2)).is_err());
+    /// ```
+    ///
+    /// # Panics
+    ///
+    /// If its buffer would be larger than `isize::MAX` bytes.
+    #[track_caller]
+    pub fn with_capacity(capacity: usize) -> Self {
+        Self::around(Frame::with_capacity(
+            Location::caller(),
+            capacity,
+            ReadCache::new(),
+        ))
+    }
+
+    /// Like [`add`](Self::add), but it never allocates. It is meant for a pool from
+    /// [`with_capacity`](Self::with_capacity) or [`Reclaimer::pool`](crate::Reclaimer::pool).
+    ///
+    /// It does not compile for a handle that is wider than a reference to its target.
     ///
     /// ```compile_fail,E0080
     #[doc = include_str!("../../tests/compile_fail/when_built/wide_handle.rs")]
@@ -65,7 +88,7 @@ impl DetachedPool {
         O: Object + Send + 'static,
     {
         const {
-            let fits = entry::fits::<O, *const O::Target>();
+            let fits = fits::<O, *const O::Target>();
             assert!(
                 fits,
                 "this handle is too wide to be added without allocating"
@@ -88,12 +111,22 @@ impl DetachedPool {
 
     /// A pool that takes `capacity` objects, and reads slots, without allocating.
     pub(crate) fn real_time(site: Site, capacity: usize) -> Self {
-        Self::around(Frame::with_reserve(site, capacity))
+        let entries = capacity.saturating_add(ReadCache::RESERVED_READS);
+        Self::around(Frame::with_capacity(
+            site,
+            entries,
+            ReadCache::with_reserve(entries),
+        ))
     }
 
     /// An empty pool whose buffers can stand in for this one's.
     pub(crate) fn spare(&self) -> Self {
-        Self::around(self.frame.like())
+        let (site, entries) = (self.frame.opened_at(), self.frame.reserved());
+        let reads = match self.frame.reads().is_reserved() {
+            true => ReadCache::with_reserve(entries),
+            false => ReadCache::new(),
+        };
+        Self::around(Frame::with_capacity(site, entries, reads))
     }
 
     #[inline]
@@ -105,11 +138,24 @@ impl DetachedPool {
     pub(crate) fn clear_reporting(&mut self, report: impl FnMut(Panic)) {
         // SAFETY: `&mut self` ends every borrow of the pool.
         unsafe { self.frame.drain_reporting(report) };
-        self.frame.reuse();
+    }
+
+    #[inline]
+    fn count(&self) -> usize {
+        self.frame.len()
     }
 
     #[inline(always)]
-    pub(crate) fn frame(&self) -> &Frame {
+    fn drain_all(&mut self) -> Option<Panic> {
+        // SAFETY: `&mut self` ends every borrow of the pool.
+        unsafe { self.frame.drain() }
+    }
+}
+
+// SAFETY: the pool is not `Sync`, and its frame drains or is swapped only through `&mut self`.
+unsafe impl Pool for DetachedPool {
+    #[inline(always)]
+    fn frame(&self) -> &Frame {
         &self.frame
     }
 }
@@ -119,7 +165,9 @@ pool_methods!(DetachedPool, handle: [+ Send], value: [+ Send + Sync]);
 impl Drop for DetachedPool {
     #[inline]
     fn drop(&mut self) {
-        // SAFETY: everything that the pool lent borrowed it.
-        panics::resume(unsafe { self.frame.drain() });
+        let panic = self.drain_all();
+        // SAFETY: the frame has drained, and `&mut self` is the only way to it.
+        unsafe { self.frame.give_up_runs(true) };
+        panics::resume(panic);
     }
 }

@@ -1,4 +1,5 @@
 //! The errors that give a handle back.
+#![forbid(unsafe_code)]
 
 use std::fmt;
 

@@ -2,8 +2,10 @@
 
 use std::panic::Location;
 
+use super::alloc::Pool;
 use super::frame::Frame;
 use super::methods::pool_methods;
+use super::panics::Panic;
 use super::stack::{self, NodeRef};
 use crate::runtime::hooks::Site;
 
@@ -87,8 +89,22 @@ impl AutoreleasePool {
         result
     }
 
+    #[inline]
+    fn count(&self) -> usize {
+        self.frame().len()
+    }
+
     #[inline(always)]
-    pub(crate) fn frame(&self) -> &Frame {
+    fn drain_all(&mut self) -> Option<Panic> {
+        // SAFETY: `&mut self` ends every borrow of the pool.
+        unsafe { self.frame().drain() }
+    }
+}
+
+// SAFETY: the guard is not `Sync`, and only `drain_all` and its drop drain its frame.
+unsafe impl Pool for AutoreleasePool {
+    #[inline(always)]
+    fn frame(&self) -> &Frame {
         self.node.frame()
     }
 }

@@ -1,4 +1,5 @@
 //! A pool for each step of a loop.
+#![forbid(unsafe_code)]
 
 use std::convert::Infallible;
 use std::panic::Location;

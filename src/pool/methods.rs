@@ -1,7 +1,7 @@
 //! The methods that every kind of pool has.
 
-/// Implements them for a type with a `frame` method, which drains only through `&mut self` or
-/// `self`. `handle` and `value` are the bounds that let a release run wherever that may be.
+/// Implements them for a [`Pool`](super::Pool) that has `new`, `count` and `drain_all`. `handle` and
+/// `value` are the bounds that let a release run wherever that pool may drain.
 macro_rules! pool_methods {
     ($pool:ident, handle: [$($handle:tt)*], value: [$($value:tt)*]) => {
         impl $pool {
@@ -13,23 +13,63 @@ macro_rules! pool_methods {
             where
                 O: $crate::Object + 'static $($handle)*,
             {
-                // SAFETY: the result borrows the pool, and the bounds allow any later drop.
-                unsafe { $crate::Pooled::add(self.frame(), object) }
+                // SAFETY: the bounds allow the drop at any later time, wherever this pool drains.
+                unsafe { $crate::pool::alloc::add(self, object) }
             }
 
             /// Makes an object that this pool owns.
             #[inline(always)]
             #[cfg_attr(feature = "diagnostics", track_caller)]
             pub fn alloc<T: 'static $($value)*>(&self, value: T) -> $crate::Pooled<'_, T> {
-                self.add($crate::Retained::new(value))
+                // SAFETY: the bounds allow the drop at any later time, wherever this pool drains.
+                unsafe { $crate::pool::alloc::alloc(self, value) }
             }
 
-            /// Like [`alloc`](Self::alloc), for a value that has no destructor and so may borrow.
+            /// Like [`alloc`](Self::alloc), for a value that is `Copy` and so may borrow.
             #[inline(always)]
             #[cfg_attr(feature = "diagnostics", track_caller)]
             pub fn alloc_copy<T: Copy $($value)*>(&self, value: T) -> $crate::Pooled<'_, T> {
-                // SAFETY: the result borrows the pool, and the release never uses the value.
-                unsafe { $crate::Pooled::add(self.frame(), $crate::Retained::new(value)) }
+                self.alloc_borrowing(value)
+            }
+
+            /// Like [`alloc`](Self::alloc), for any value that has no destructor and so may borrow:
+            /// from this pool too, and through a `Cell`.
+            ///
+            /// A type that has a destructor, or a field with one, is refused when the program is
+            /// built. (`cargo check` does not get that far.)
+            ///
+            /// ```
+            #[doc = concat!("use autorelease::{", stringify!($pool), ", Pooled};")]
+            /// use std::cell::Cell;
+            ///
+            /// struct Node<'p> { id: u32, next: Cell<Option<Pooled<'p, Node<'p>>>> }
+            ///
+            #[doc = concat!("let pool = ", stringify!($pool), "::new();")]
+            /// let first = pool.alloc_borrowing(Node { id: 1, next: Cell::new(None) });
+            /// let second = pool.alloc_borrowing(Node { id: 2, next: Cell::new(Some(first)) });
+            /// first.next.set(Some(second));
+            /// assert_eq!(first.next.get().unwrap().id, 2);
+            /// ```
+            #[inline(always)]
+            #[cfg_attr(feature = "diagnostics", track_caller)]
+            pub fn alloc_borrowing<T>(&self, value: T) -> $crate::Pooled<'_, T> {
+                const { $crate::pool::alloc::require_no_drop_glue::<T>() };
+                // SAFETY: the release of a value with no drop glue never uses it, on any thread.
+                unsafe { $crate::pool::alloc::alloc(self, value) }
+            }
+
+            /// Collects values that have no destructor into one object that this pool owns. The
+            /// iterator may itself use the pool.
+            ///
+            /// ```
+            #[doc = concat!("let pool = autorelease::", stringify!($pool), "::new();")]
+            /// let words = pool.alloc_iter("to be".split(' ').map(|word| pool.alloc_str(word)));
+            /// assert_eq!(&*words[1], "be");
+            /// ```
+            #[inline(always)]
+            #[cfg_attr(feature = "diagnostics", track_caller)]
+            pub fn alloc_iter<T>(&self, items: impl IntoIterator<Item = T>) -> $crate::Pooled<'_, [T]> {
+                $crate::pool::alloc::alloc_iter(self, items.into_iter())
             }
 
             /// Copies a slice into one object that this pool owns.
@@ -39,15 +79,15 @@ macro_rules! pool_methods {
             where
                 T: Copy $($value)*,
             {
-                // SAFETY: the result borrows the pool, and the release never uses the elements.
-                unsafe { $crate::Pooled::add(self.frame(), $crate::Retained::copy_of(elements)) }
+                // SAFETY: `Copy` elements have no drop glue, and copying their bytes clones them.
+                unsafe { $crate::pool::alloc::alloc_bytes_of(self, elements) }
             }
 
             /// Copies a string into one object that this pool owns.
             #[inline(always)]
             #[cfg_attr(feature = "diagnostics", track_caller)]
             pub fn alloc_str(&self, text: &str) -> $crate::Pooled<'_, str> {
-                self.add($crate::Retained::<str>::from(text))
+                $crate::pool::alloc::alloc_str(self, text)
             }
 
             /// Formats [`format_args!`] into one object that this pool owns.
@@ -55,36 +95,46 @@ macro_rules! pool_methods {
             #[doc(alias = "stringWithFormat")]
             #[cfg_attr(feature = "diagnostics", track_caller)]
             pub fn alloc_fmt(&self, arguments: std::fmt::Arguments<'_>) -> $crate::Pooled<'_, str> {
-                self.add($crate::Retained::format(arguments))
+                // Diagnostics want the caller's line, which a closure cannot pass on.
+                if $crate::runtime::hooks::ENABLED {
+                    return self.add($crate::Retained::format(arguments));
+                }
+                $crate::retained::format::with_formatted(arguments, |text| self.alloc_str(text))
             }
 
-            /// How many entries the pool has.
+            /// Starts an empty string that grows in this pool.
+            #[inline(always)]
+            pub fn string(&self) -> $crate::PoolString<'_, Self> {
+                $crate::PoolString::new(self)
+            }
+
+            /// How many releases the pool has put off: one for each `add`, `alloc` and `autorelease`.
             #[inline]
             pub fn len(&self) -> usize {
-                self.frame().len()
+                self.count()
             }
 
-            /// Whether the pool has no entries.
+            /// Whether the pool has put off no release.
             #[inline]
             pub fn is_empty(&self) -> bool {
                 self.len() == 0
             }
 
-            /// Sends every release, newest first, and leaves the pool open.
+            /// Sends every release, as [`drain`](Self::drain) does, and leaves the pool open.
             ///
             /// # Panics
             ///
             /// With the first panic of a destructor, once all the rest have run.
-            #[inline]
+            #[inline(always)]
             pub fn clear(&mut self) {
-                // SAFETY: `&mut self` ends every borrow of the pool.
-                let panic = unsafe { self.frame().drain() };
-                self.frame().reuse();
-                $crate::pool::panics::resume(panic);
+                $crate::pool::panics::resume(self.drain_all());
             }
 
-            /// Sends every release, newest first, and closes the pool. With the `collect` feature
-            /// it then collects cycles if that is due, which dropping the pool does not.
+            /// Sends every release and closes the pool. Releases go newest first, except that objects
+            /// which an `alloc` made and which have no destructor may go last.
+            ///
+            /// With the `collect` feature it then collects cycles if that is due, which dropping the
+            /// pool does not.
             ///
             /// # Panics
             ///

@@ -1,10 +1,11 @@
 //! What becomes of destructors' panics.
+#![forbid(unsafe_code)]
 
 use std::any::Any;
 use std::mem;
 use std::panic::{self, AssertUnwindSafe};
 
-use crate::runtime::sync::exiting;
+use crate::runtime::thread;
 
 /// The payload of the first destructor that panicked in a drain.
 pub(crate) type Panic = Box<dyn Any + Send>;
@@ -14,7 +15,7 @@ pub(crate) type Panic = Box<dyn Any + Send>;
 pub(crate) fn resume(panic: Option<Panic>) {
     #[cold]
     fn resume(payload: Panic) {
-        if std::thread::panicking() || exiting() {
+        if std::thread::panicking() || thread::in_thread_destructor() {
             return discard(payload);
         }
         panic::resume_unwind(payload);

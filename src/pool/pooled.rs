@@ -1,20 +1,21 @@
 //! [`Pooled`], a borrow of an object that a pool owns.
 
 use std::marker::PhantomData;
-use std::mem::{ManuallyDrop, MaybeUninit};
+use std::mem::ManuallyDrop;
 use std::ops::Deref;
 use std::ptr::{self, NonNull};
 
-use super::entry::{Entry, fits, note_deferral};
-use super::frame::Frame;
+use super::frame::{Entry, Frame, metadata_for};
 use crate::forward::forward_to_value;
 use crate::object::Object;
 use crate::retained::Retained;
+use crate::runtime::bytes::with_metadata_of;
+use crate::runtime::header::HeaderPtr;
 
 /// An object that a pool keeps alive, borrowed for as long as the pool is.
 ///
-/// It is the size of a `&T`, it is `Copy`, and it touches no count. [`retain`](Self::retain) it
-/// to keep the object past the drain.
+/// It is the size of a `&T`, in an `Option` too. It is `Copy`, and it touches no count.
+/// [`retain`](Self::retain) it to keep the object past the drain.
 ///
 /// ```
 /// use autorelease::AutoreleasePool;
@@ -28,9 +29,10 @@ use crate::retained::Retained;
 pub struct Pooled<'pool, T: ?Sized, O = Retained<T>> {
     /// # Invariants
     ///
-    /// If an `O` fits here, this is a bitwise copy of a handle that stays live for `'pool`.
-    /// If not, it starts with the address of one.
-    handle: MaybeUninit<NonNull<T>>,
+    /// For one of the crate's own objects, it is the pointer of a `Retained<T>` that stays alive for
+    /// `'pool`. A foreign handle's bits may be anything, zero included. So for one of those it is the
+    /// address of the pool's `O`, which stays there for `'pool`.
+    pointer: NonNull<T>,
     borrows: PhantomData<(&'pool (), *const O)>,
 }
 
@@ -49,39 +51,40 @@ impl<'pool, T: ?Sized, O: Object<Target = T>> Pooled<'pool, T, O> {
     /// whichever thread, it is drained.
     #[inline(always)]
     #[cfg_attr(feature = "diagnostics", track_caller)]
-    pub(crate) unsafe fn add(frame: &'pool Frame, object: O) -> Self {
-        let mut handle = MaybeUninit::<NonNull<T>>::uninit();
-        let place = handle.as_mut_ptr();
+    pub(super) unsafe fn add(frame: &Frame, object: O) -> Self {
+        // A foreign `deref` is users' code, so it runs before room is made.
+        let target = NonNull::from(&*object);
         let object = frame.make_room_for(object);
-        let note = note_deferral(&object);
-        // SAFETY: there is room. Each arm writes what the invariant asks for, where it fits, and
-        // the entry keeps that handle live until the drain. The rest is the caller's duty.
-        unsafe {
-            let entry = if fits::<O, NonNull<T>>() {
-                place.cast::<O>().copy_from_nonoverlapping(&object, 1);
-                Entry::of_object(object)
+        let metadata = metadata_for(&object);
+        // SAFETY: room has just been made. The entry keeps the object alive, and stays where it is,
+        // until the drain.
+        let pointer = unsafe {
+            let entry = |entry: Entry| entry.lent().with_metadata(metadata);
+            if let Some(native) = O::__NATIVE {
+                let object = (native.into)(object);
+                let pointer = Retained::value_ptr(&object);
+                frame.push(entry(Entry::of_object(object)));
+                pointer
             } else {
-                let (entry, address) = Entry::boxed(object);
-                place.cast::<NonNull<O>>().write(address);
-                entry
-            };
-            frame.push(entry.lent().noted(note));
-        }
+                let place = frame.push(entry(Entry::of_value(object)));
+                with_metadata_of(Entry::value_at::<O>(place).cast(), target)
+            }
+        };
         Self {
-            handle,
+            pointer,
             borrows: PhantomData,
         }
     }
 
     #[inline(always)]
     fn with_handle<R>(&self, work: impl FnOnce(&O) -> R) -> R {
-        let place = self.handle.as_ptr();
-        // SAFETY: the type's invariant. `Object` allows a bitwise copy to be used as a `&O`.
+        // SAFETY: the type's invariant. The handle that is made here is never dropped.
         unsafe {
-            if fits::<O, NonNull<T>>() {
-                work(&ManuallyDrop::new(place.cast::<O>().read()))
-            } else {
-                work(place.cast::<NonNull<O>>().read().as_ref())
+            match O::__NATIVE {
+                Some(native) => work(&ManuallyDrop::new((native.from)(Retained::from_value_ptr(
+                    self.pointer,
+                )))),
+                None => work(self.pointer.cast::<O>().as_ref()),
             }
         }
     }
@@ -89,7 +92,10 @@ impl<'pool, T: ?Sized, O: Object<Target = T>> Pooled<'pool, T, O> {
     /// The value, borrowed from the pool rather than from this handle.
     #[inline(always)]
     pub fn get(this: Self) -> &'pool T {
-        let value = this.with_handle(|handle| ptr::from_ref::<T>(handle));
+        let value = match O::__NATIVE {
+            Some(_) => this.pointer.as_ptr(),
+            None => this.with_handle(|handle| ptr::from_ref::<T>(handle)),
+        };
         // SAFETY: `Object` keeps the target at one address while the pool's handle is live.
         unsafe { &*value }
     }
@@ -98,6 +104,11 @@ impl<'pool, T: ?Sized, O: Object<Target = T>> Pooled<'pool, T, O> {
     #[inline]
     #[must_use = "dropping the new handle undoes the retain"]
     pub fn retain(&self) -> O {
+        if O::__NATIVE.is_some() {
+            let layout = std::alloc::Layout::for_value::<T>(self);
+            // SAFETY: by the invariant it is a live object, with this layout.
+            unsafe { HeaderPtr::of(self.pointer).mark_escaped(layout) };
+        }
         self.with_handle(O::retain)
     }
 
@@ -114,9 +125,8 @@ impl<T: ?Sized> Pooled<'_, T> {
     /// `value` is a `Retained`'s pointer, and the object lives for as long as the result.
     #[inline(always)]
     pub(crate) unsafe fn from_value_ptr(value: NonNull<T>) -> Self {
-        // INVARIANT: a `Retained` is a transparent wrapper of this pointer.
         Self {
-            handle: MaybeUninit::new(value),
+            pointer: value,
             borrows: PhantomData,
         }
     }

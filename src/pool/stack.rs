@@ -14,28 +14,40 @@ use std::panic::Location;
 use std::ptr::NonNull;
 
 use super::frame::{Frame, KEPT_BYTES};
-use super::panics;
+use super::panics::{self, keep_first};
 use crate::runtime::hooks::Site;
-use crate::runtime::sync::{at_exit, local};
+use crate::runtime::{nounwind, thread};
 
+#[derive(Clone, Copy, PartialEq)]
+enum Status {
+    /// Above the root, open or not; or the root itself.
+    Stacked,
+    /// Open, but below the root, so that nothing is autoreleased into it.
+    SetAside,
+    /// Open, and in no chain: its thread's exit routine has run.
+    Orphaned,
+    /// Closed, and in no chain. It is freed once no stale handle points at it.
+    Retired,
+}
+
+/// # Invariants
+///
+/// While it is in a chain, `stack` points at that chain's. Otherwise it is [`NO_STACK`].
 pub(super) struct Node {
     frame: Frame,
+    stack: Cell<NonNull<Stack>>,
     below: Cell<Option<NodeRef>>,
     above: Cell<Option<NodeRef>>,
     /// What it counts for in [`Stack::kept`].
     charge: Cell<usize>,
-    /// It is open, but below the root.
-    aside: Cell<bool>,
-    /// It has left the chain, and waits only for its strays.
-    retired: Cell<bool>,
+    status: Cell<Status>,
 }
 
 /// A pointer to one of this thread's nodes, or to [`NodeRef::NONE`].
 ///
 /// # Invariants
 ///
-/// A node stays allocated while it is in the chain or has strays. An open node is in the chain.
-/// So whoever holds a guard, an unspent ticket or a link of the chain may use its pointer.
+/// The node is allocated: [`NodeRef::free_if_unused`] may be called only when no copy is used again.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) struct NodeRef(NonNull<Node>);
 
@@ -49,53 +61,67 @@ impl Deref for NodeRef {
     }
 }
 
-struct Stack {
+pub(super) struct Stack {
     /// The newest open frame, or else the root, whose frame never has room.
     top: Cell<NodeRef>,
     /// Both are [`NodeRef::NONE`] while the thread has no chain.
     root: Cell<NodeRef>,
-    /// The memory held for reuse.
+    /// The memory of the frames that are kept for reuse, open again or not.
     kept: Cell<usize>,
-    /// Whether `on_exit` will run.
-    hooked: Cell<bool>,
 }
 
-local! {
-    static STACK: Stack = Stack {
-        top: Cell::new(NodeRef::NONE),
-        root: Cell::new(NodeRef::NONE),
-        kept: Cell::new(0),
-        hooked: Cell::new(false),
-    };
-}
+struct NeverWritten<T>(T);
+
+// SAFETY: the node is in no chain and has no room or reserved entry, and the stack has no node. So
+// every path only reads them.
+unsafe impl<T> Sync for NeverWritten<T> {}
+
+static NONE: NeverWritten<Node> = NeverWritten(Node::new(NO_STACK));
+static EMPTY_STACK: NeverWritten<Stack> = NeverWritten(Stack::new());
+
+/// Stands for no stack, and spares the fast path a test for null.
+const NO_STACK: NonNull<Stack> = NonNull::from_ref(&EMPTY_STACK.0);
 
 /// Opens a frame on top of the stack.
 #[cfg_attr(debug_assertions, inline)]
 #[cfg_attr(not(debug_assertions), inline(always))]
 pub(super) fn open(opened_at: Site) -> NodeRef {
-    let spare = STACK.with(|stack| stack.top.get().above.get());
-    let node = spare.unwrap_or_else(add_spare);
-    STACK.with(|stack| stack.top.set(node));
+    // SAFETY: a new state's top has no node above it, so only the thread's own is written.
+    let stack = &unsafe { thread::current_or_empty() }.pools.stack;
+    let node = match stack.top.get().above.get() {
+        Some(spare) => {
+            stack.top.set(spare);
+            spare
+        }
+        None => push_slowly(),
+    };
     node.frame.reopen(opened_at);
     node
 }
 
-#[cold]
-fn add_spare() -> NodeRef {
-    STACK.with(|stack| {
-        stack.hooked.set(stack.hooked.get() || at_exit(on_exit));
-        if stack.root.get() == NodeRef::NONE {
-            stack.root.set(NodeRef::new());
-            stack.top.set(stack.root.get());
-        }
-        let node = NodeRef::new();
-        node.link(Some(stack.top.get()), None);
-        node
-    })
+nounwind! {
+    #[cold]
+    #[inline(never)]
+    fn push_slowly() -> NodeRef {
+        thread::with(|local| {
+            let stack = &local.pools.stack;
+            if stack.root.get() == NodeRef::NONE {
+                stack.root.set(NodeRef::new(stack));
+                stack.top.set(stack.root.get());
+            }
+            // The fast path may have looked at the empty state, not at this one.
+            let node = stack.top.get().above.get().unwrap_or_else(|| {
+                let node = NodeRef::new(stack);
+                node.link(Some(stack.top.get()), None);
+                node
+            });
+            stack.top.set(node);
+            node
+        })
+    }
 }
 
-/// Drains a frame and closes it. With `isolate`, the newer frames that are still open leave the
-/// stack, so that nothing is autoreleased into them again.
+/// Drains a frame and closes it. With `isolate`, the newer frames that are still open are set aside.
 ///
 /// # Safety
 ///
@@ -103,9 +129,9 @@ fn add_spare() -> NodeRef {
 #[cfg_attr(debug_assertions, inline)]
 #[cfg_attr(not(debug_assertions), inline(always))]
 pub(super) unsafe fn close(node: NodeRef, isolate: bool) {
-    // SAFETY: the caller's duty.
+    // SAFETY: neither the node nor what it lent is used again.
     unsafe {
-        if !(node.frame.release_quickly() && STACK.with(|stack| stack.pop_if_tidy(node))) {
+        if !(node.frame.try_drain() && node.pop_if_top()) {
             close_slowly(node, isolate);
         }
     }
@@ -113,91 +139,110 @@ pub(super) unsafe fn close(node: NodeRef, isolate: bool) {
 
 /// # Safety
 ///
-/// As for [`close`].
+/// The caller opened `node`, and uses neither it nor what it lent again.
 #[inline(never)]
 unsafe fn close_slowly(node: NodeRef, isolate: bool) {
     let set_newer_aside = || {
-        if isolate {
-            STACK.with(|stack| stack.set_aside_above(node));
+        if isolate && node.status.get() == Status::Stacked {
+            node.stack().set_aside_above(node);
         }
     };
     set_newer_aside();
-    // SAFETY: the caller's duty.
-    let panic = unsafe { node.frame.drain_the_rest() };
+    let mut panic = None;
+    // SAFETY: nothing that the frame lent is used again.
+    let changed = unsafe {
+        node.frame
+            .drain_reporting(|payload| keep_first(&mut panic, payload))
+    };
     set_newer_aside();
-    STACK.with(|stack| {
-        if !stack.pop_if_tidy(node) {
-            stack.close_and_tidy(node);
-        }
-    });
+    if changed || !node.pop_if_top() {
+        // SAFETY: the frame has drained, and the caller does not use the node again.
+        unsafe { keep_or_retire(node) };
+    }
     panics::resume(panic);
+}
+
+/// Closes a frame wherever it is, and keeps it for reuse if there is room.
+///
+/// # Safety
+///
+/// The node is open and drained, and the caller does not use it again.
+#[inline(never)]
+unsafe fn keep_or_retire(node: NodeRef) {
+    if node.status.get() != Status::Orphaned {
+        let stack = node.stack();
+        node.pop_if_top();
+        node.unlink();
+        node.frame.forget_warning();
+        stack.kept.update(|kept| kept - node.charge.take());
+
+        // The newest frame is the likeliest to be needed again, so older ones make way for it.
+        let charge = size_of::<Node>() + node.frame.bytes();
+        let fits = || stack.kept.get() + charge <= KEPT_BYTES + size_of::<Node>();
+        while !fits() && stack.retire_a_spare() {}
+        if !fits() {
+            // The open frames have used up the budget. This one is kept all the same, since a loop
+            // may be opening it. The excess goes when the frame below closes, by this same path.
+            stack.top.get().frame.mark_untidy();
+        }
+        node.charge.set(charge);
+        stack.kept.update(|kept| kept + charge);
+        node.status.set(Status::Stacked);
+        let top = stack.top.get();
+        node.link(Some(top), top.above.get());
+    } else {
+        // SAFETY: the node is drained and in no chain, and the caller does not use it again.
+        unsafe { node.retire() };
+    }
 }
 
 #[inline(always)]
 pub(super) fn top_if_it_has_room() -> Option<NodeRef> {
-    Some(STACK.with(|stack| stack.top.get())).filter(|top| top.frame.has_room())
+    // SAFETY: the state is only read.
+    let top = unsafe { thread::current_or_empty() }.pools.stack.top.get();
+    top.frame.has_room().then_some(top)
 }
 
 /// Returns the top frame, if one is open, with room for an entry.
 ///
-/// The warning for a long frame runs the logger, which may open and close pools, this one
-/// included. So the top is looked up again after it.
+/// The warning for a long frame runs the logger, which may open and close pools, this one included.
+/// So the top is looked up again after it.
 #[cold]
 pub(super) fn make_room_on_top() -> Option<NodeRef> {
-    let top = || STACK.with(|stack| Some(stack.top.get()).filter(|&top| top != stack.root.get()));
+    let top = || {
+        thread::with(|local| {
+            let stack = &local.pools.stack;
+            Some(stack.top.get()).filter(|&top| top != stack.root.get())
+        })
+    };
     if let Some(warn) = top()?.frame.growth_warning() {
         warn();
     }
     top().inspect(|top| top.frame.grow())
 }
 
-/// Applies `describe`, which must not run users' code, to this thread's open frames.
+/// What the diagnostics know of this thread's open frames, oldest first.
 #[cfg(feature = "diagnostics")]
-pub(crate) fn map_open_frames<R>(describe: impl Fn(&Frame) -> R) -> Vec<R> {
-    let (top, root) = STACK.with(|stack| (stack.top.get(), stack.root.get()));
-    let open =
-        std::iter::successors(Some(top), |node| node.below.get()).filter(|&node| node != root);
-    let mut described = Vec::from_iter(open.map(|node| describe(&node.frame)));
-    described.reverse();
-    described
+pub(crate) fn open_frames() -> Vec<super::frame::Snapshot> {
+    let open = thread::with(|local| local.pools.stack.open_nodes());
+    Vec::from_iter(open.iter().map(|node| node.frame.snapshot()))
 }
 
 impl Stack {
-    /// Closes a drained frame if nothing but `top` has to change, and returns whether it did.
-    #[inline(always)]
-    fn pop_if_tidy(&self, node: NodeRef) -> bool {
-        let simple = self.top.get() == node && !node.frame.is_untidy();
-        if simple {
-            // SAFETY: the root is below every frame on the stack.
-            self.top.set(unsafe { node.below.get().unwrap_unchecked() });
+    pub(super) const fn new() -> Self {
+        Self {
+            top: Cell::new(NodeRef::NONE),
+            root: Cell::new(NodeRef::NONE),
+            kept: Cell::new(0),
         }
-        simple
     }
 
-    #[cold]
-    fn close_and_tidy(&self, node: NodeRef) {
-        if self.top.get() == node {
-            self.top
-                .set(node.below.get().expect("the root is below it"));
-        }
-        node.unlink();
-        node.frame.tidy();
-        node.aside.set(false);
-        self.kept.update(|kept| kept - node.charge.take());
-
-        // The newest buffer is the likeliest to be needed again, so older ones make way for it.
-        let charge = size_of::<Node>() + node.frame.buffer_bytes();
-        let fits = || self.kept.get() + charge <= KEPT_BYTES;
-        while !fits() && self.retire_a_spare() {}
-        if fits() && self.hooked.get() {
-            node.charge.set(charge);
-            self.kept.update(|kept| kept + charge);
-            let top = self.top.get();
-            node.link(Some(top), top.above.get());
-        } else {
-            node.retire();
-            self.retire_root_if_done();
-        }
+    /// Oldest first, starting with those that are set aside.
+    fn open_nodes(&self) -> Vec<NodeRef> {
+        let nodes = std::iter::successors(Some(self.top.get()), |node| node.below.get());
+        let mut nodes = Vec::from_iter(nodes.filter(|&node| node != self.root.get()));
+        nodes.reverse();
+        nodes
     }
 
     /// Returns whether there was one.
@@ -207,74 +252,78 @@ impl Stack {
         };
         self.kept.update(|kept| kept - spare.charge.get());
         spare.unlink();
-        spare.retire();
+        // SAFETY: a node above the top is closed, so only the chain and stale handles pointed at it.
+        unsafe { spare.retire() };
         true
-    }
-
-    /// Once the thread's exit work has run, the root goes with the last frame.
-    fn retire_root_if_done(&self) {
-        let root = self.root.get();
-        if !self.hooked.get() && root.below.get().is_none() && root.above.get().is_none() {
-            self.root.set(NodeRef::NONE);
-            self.top.set(NodeRef::NONE);
-            root.retire();
-        }
     }
 
     /// Takes the frames above `keep` off the stack, oldest first. They stay open for their guards.
     #[inline(never)]
     fn set_aside_above(&self, keep: NodeRef) {
         let root = self.root.get();
-        // Under interleaved coroutines, `keep` may have been set aside itself.
-        while self.top.get() != keep && !keep.aside.get() {
+        while self.top.get() != keep {
             let node = keep.above.get().expect("the top is above it");
             if self.top.get() == node {
                 self.top.set(keep);
             }
             node.unlink();
             node.link(root.below.get(), Some(root));
-            node.aside.set(true);
+            node.status.set(Status::SetAside);
+        }
+    }
+
+    /// Sends the autoreleases of this thread's open frames. Returns whether there were any.
+    ///
+    /// The frames themselves stay, with what they lent: a guard may sit in a thread-local that is
+    /// destroyed later, and a leaked guard lends for `'static`.
+    pub(super) fn release_autoreleased(&self) -> bool {
+        let mut any = false;
+        // Destructors may leave more pools open.
+        loop {
+            let open_nodes = self.open_nodes();
+            if open_nodes.is_empty() {
+                return any;
+            }
+            self.set_aside_above(self.root.get());
+            let last = open(Location::caller());
+            let moved = |moved, node: &NodeRef| node.frame.move_unlent_to(&last.frame) | moved;
+            let moved = open_nodes.iter().fold(false, moved);
+            // SAFETY: it was opened above, and has lent nothing.
+            unsafe { close(last, false) };
+            if !moved {
+                return any;
+            }
+            any = true;
+        }
+    }
+
+    /// Ends the chain. The frames that are still open are left to their guards.
+    pub(super) fn dismantle(&self) {
+        while self.retire_a_spare() {}
+        for node in self.open_nodes() {
+            node.unlink();
+            node.stack.set(NO_STACK);
+            node.status.set(Status::Orphaned);
+        }
+        self.top.set(NodeRef::NONE);
+        self.kept.set(0);
+        let root = self.root.replace(NodeRef::NONE);
+        if root != NodeRef::NONE {
+            // SAFETY: the root has no entries, and nothing points at it now.
+            unsafe { root.retire() };
         }
     }
 }
 
-/// Sends the autoreleases of the frames that are still open, and frees the spare ones.
-///
-/// The open frames themselves stay, with what they lent: a guard may sit in a thread-local that
-/// is destroyed later, and a leaked guard lends for `'static`.
-fn on_exit() {
-    STACK.with(|stack| {
-        let root = stack.root.get();
-        loop {
-            stack.set_aside_above(root);
-            let last = open(Location::caller());
-            let aside = std::iter::successors(root.below.get(), |node| node.below.get());
-            for node in Vec::from_iter(aside).into_iter().rev() {
-                node.frame.move_unlent_to(&last.frame);
-            }
-            let done = last.frame.len() == 0;
-            // SAFETY: it was opened above, and holds nothing that was lent.
-            unsafe { close(last, false) };
-            // Otherwise destructors ran, and they may have left pools open.
-            if done {
-                break;
-            }
-        }
-        stack.hooked.set(false);
-        while stack.retire_a_spare() {}
-        stack.retire_root_if_done();
-    });
-}
-
 impl Node {
-    const fn new() -> Self {
+    const fn new(stack: NonNull<Stack>) -> Self {
         Self {
             frame: Frame::new(Location::caller()),
+            stack: Cell::new(stack),
             below: Cell::new(None),
             above: Cell::new(None),
             charge: Cell::new(0),
-            aside: Cell::new(false),
-            retired: Cell::new(false),
+            status: Cell::new(Status::Stacked),
         }
     }
 
@@ -282,21 +331,38 @@ impl Node {
     pub(super) fn frame(&self) -> &Frame {
         &self.frame
     }
+
+    /// The result is not kept across users' code, after which the thread may have ended.
+    #[inline(always)]
+    fn stack(&self) -> &Stack {
+        // SAFETY: a thread's state dismantles its stack before it is freed, so by the invariant this
+        // is a live stack or a static.
+        unsafe { self.stack.get().as_ref() }
+    }
 }
 
-struct NeverWritten(Node);
-
-// SAFETY: it is in no chain and has no room or vacancy, so every path only reads it.
-unsafe impl Sync for NeverWritten {}
-
-static NONE: NeverWritten = NeverWritten(Node::new());
-
 impl NodeRef {
-    /// Stands for no node, and spares the quick paths a test for null.
+    /// Stands for no node, and spares the fast paths a test for null.
     pub(super) const NONE: Self = Self(NonNull::from_ref(&NONE.0));
 
-    fn new() -> Self {
-        Self(NonNull::from(Box::leak(Box::new(Node::new()))))
+    fn new(stack: &Stack) -> Self {
+        let node = Node::new(NonNull::from_ref(stack));
+        // Its first close takes the slow path, which charges for it.
+        node.frame.mark_untidy();
+        Self(NonNull::from(Box::leak(Box::new(node))))
+    }
+
+    /// Closes a drained frame if only `top` has to change, and returns whether it did.
+    #[inline(always)]
+    fn pop_if_top(self) -> bool {
+        let top = &self.stack().top;
+        match self.below.get() {
+            Some(below) if top.get() == self => {
+                top.set(below);
+                true
+            }
+            _ => false,
+        }
     }
 
     /// Puts the node between two neighbours.
@@ -320,18 +386,26 @@ impl NodeRef {
         }
     }
 
-    /// Ends a closed node that has left the chain.
-    fn retire(self) {
-        self.frame.free_buffers();
-        self.retired.set(true);
-        self.free_if_unused();
+    /// # Safety
+    ///
+    /// The node is drained and in no chain, and only stale handles will use it again.
+    unsafe fn retire(self) {
+        self.stack.set(NO_STACK);
+        self.status.set(Status::Retired);
+        // SAFETY: the frame is drained, and no stale handle is using it now.
+        unsafe {
+            self.frame.free_memory();
+            self.free_if_unused();
+        }
     }
 
-    /// The caller must not use the pointer again.
+    /// # Safety
+    ///
+    /// The caller does not use this pointer again.
     #[cold]
-    pub(super) fn free_if_unused(self) {
-        if self.retired.get() && !self.frame.has_strays() {
-            // SAFETY: out of the chain and without strays, nothing points at it.
+    pub(super) unsafe fn free_if_unused(self) {
+        if self.status.get() == Status::Retired && !self.frame.has_stale_handles() {
+            // SAFETY: only stale handles may use a retired node, and there are none.
             drop(unsafe { Box::from_raw(self.0.as_ptr()) });
         }
     }

@@ -1,18 +1,18 @@
 //! The two misuses that are logged: a pool that keeps growing, and an autorelease with no pool.
+#![forbid(unsafe_code)]
 
 use std::cell::{Cell, RefCell};
 use std::fmt;
-use std::mem::ManuallyDrop;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::runtime::hooks::Site;
-use crate::runtime::sync::{at_exit, local};
+use crate::runtime::thread;
 
 static THRESHOLD: AtomicUsize = AtomicUsize::new(1_000_000);
 
-/// Sets how many entries a pool may hold before it logs a warning that says where it was opened.
+/// Sets how many releases a pool may put off before it logs a warning that says where it was opened.
 ///
 /// It applies to the pools that any thread opens from now on. The default is a million, and
 /// `usize::MAX` turns the warning off.
@@ -25,8 +25,22 @@ pub(super) fn growth_threshold() -> usize {
     THRESHOLD.load(Ordering::Relaxed)
 }
 
-local! {
-    static WARNING: Cell<bool> = Cell::new(false);
+/// How often each line has autoreleased with no pool, and whether that was logged.
+type Sites = FxHashMap<Site, (usize, bool)>;
+
+pub(super) struct ThreadState {
+    /// Whether the logger is being given one of these warnings.
+    logging: Cell<bool>,
+    sites: RefCell<Sites>,
+}
+
+impl ThreadState {
+    pub(super) const fn new() -> Self {
+        Self {
+            logging: Cell::new(false),
+            sites: RefCell::new(Sites::with_hasher(FxBuildHasher)),
+        }
+    }
 }
 
 /// Logs a warning, unless it is the logger's own use of pools that has caused it.
@@ -34,10 +48,10 @@ fn warn(message: fmt::Arguments<'_>) {
     struct Done;
     impl Drop for Done {
         fn drop(&mut self) {
-            WARNING.with(|warning| warning.set(false));
+            thread::with(|local| local.pools.warnings.logging.set(false));
         }
     }
-    if !WARNING.with(|warning| warning.replace(true)) {
+    if !thread::with(|local| local.pools.warnings.logging.replace(true)) {
         let _done = Done;
         log::warn!(target: "autorelease", "{message}");
     }
@@ -50,30 +64,14 @@ pub(super) fn pool_grew(opened_at: Site, threshold: usize) {
     ));
 }
 
-/// How often each line has autoreleased with no pool, and whether that was logged.
-type Sites = FxHashMap<Site, (usize, bool)>;
-
-struct Unpooled {
-    sites: RefCell<Option<ManuallyDrop<Sites>>>,
-    /// All that is kept once the thread's exit work has run.
-    last: Cell<Option<Site>>,
-}
-
-local! {
-    static UNPOOLED: Unpooled = Unpooled { sites: RefCell::new(None), last: Cell::new(None) };
-}
-
 #[cold]
 pub(super) fn no_pool(site: Site, type_name: &'static str) {
-    let is_new = UNPOOLED.with(|unpooled| {
-        let repeated = unpooled.last.replace(Some(site)) == Some(site);
-        let mut sites = unpooled.sites.borrow_mut();
-        if sites.is_none() && !at_exit(forget_sites) {
-            return !repeated;
-        }
-        let (times, logged) = sites.get_or_insert_default().entry(site).or_default();
+    let is_new = thread::with(|local| {
+        let state = &local.pools.warnings;
+        let mut sites = state.sites.borrow_mut();
+        let (times, logged) = sites.entry(site).or_default();
         *times = times.saturating_add(1);
-        !WARNING.with(Cell::get) && !std::mem::replace(logged, true)
+        !state.logging.get() && !std::mem::replace(logged, true)
     });
     if is_new {
         warn(format_args!(
@@ -83,18 +81,10 @@ pub(super) fn no_pool(site: Site, type_name: &'static str) {
     }
 }
 
-fn forget_sites() {
-    UNPOOLED.with(|unpooled| drop(unpooled.sites.take().map(ManuallyDrop::into_inner)));
-}
-
 #[cfg(feature = "diagnostics")]
 pub(crate) fn sites_without_pool() -> Vec<(Site, usize)> {
-    UNPOOLED.with(|unpooled| {
-        let sites = unpooled.sites.borrow();
-        sites
-            .iter()
-            .flat_map(|sites| sites.iter())
-            .map(|(&site, &(times, _))| (site, times))
-            .collect()
+    thread::with(|local| {
+        let sites = local.pools.warnings.sites.borrow();
+        Vec::from_iter(sites.iter().map(|(&site, &(times, _))| (site, times)))
     })
 }

@@ -39,6 +39,7 @@ pub(crate) use channel::RealTime;
 pub(crate) use fork::at_fork;
 
 use crate::DetachedPool;
+use crate::pool::Pool;
 use channel::Channel;
 use inbox::Inbox;
 use worker::Worker;
@@ -115,7 +116,7 @@ impl Reclaimer {
     /// If the reclaimer has yet to drain this pool's last four submissions. Try again later.
     #[inline]
     pub fn submit(&self, pool: &mut DetachedPool) -> Result<(), BehindError> {
-        if pool.is_empty() {
+        if pool.frame().is_unused() {
             return Ok(());
         }
         let Some(worker) = self.thread() else {

@@ -48,13 +48,12 @@ pub use thin::ThinRetained;
 pub use unique::CopyOnWrite;
 pub use weak::Weak;
 
-use crate::object::Object;
+use crate::object::{Native, Object};
 use crate::runtime::header::Counts;
 use crate::runtime::header::{self, HeaderPtr};
-use crate::runtime::heap::Class;
 use crate::runtime::heap::Inlining;
 use crate::runtime::hooks::{Origin, Record};
-use crate::runtime::stack::{self, HasRoom};
+use crate::runtime::stack;
 
 /// An atomically counted pointer that owns one count of its object.
 ///
@@ -266,6 +265,19 @@ impl<T: ?Sized> Retained<T> {
         );
     }
 
+    /// Drops the handle, for a caller that is already inside `stack::with_room`.
+    #[inline(always)]
+    pub(crate) fn release_with_room(this: Self) {
+        let this = ManuallyDrop::new(this);
+        // SAFETY: the handle's count keeps the block up to the decrement, and is released once. If
+        // it was the last, the value is this thread's to drop.
+        unsafe {
+            if Self::counts(&this).release() {
+                Self::destroy_here(this.value);
+            }
+        }
+    }
+
     /// # Safety
     ///
     /// `value` was a handle's pointer, and the caller has released that handle's count, which was
@@ -358,23 +370,8 @@ unsafe impl<T: ?Sized> Object for Retained<T> {
         Self::release(this);
     }
 
-    #[inline(always)]
-    fn __drop_in_drain(this: Self, _: HasRoom) {
-        let this = ManuallyDrop::new(this);
-        // SAFETY: the count is this handle's, and the handle is never dropped.
-        if unsafe { Self::counts(&this) }.release() {
-            // SAFETY: this was the last strong handle.
-            unsafe { Self::destroy_here(this.value) };
-        }
-    }
-
-    #[inline(always)]
-    fn __block(this: &Self) -> Option<(HeaderPtr, Option<Class>)> {
-        let class = if mem::needs_drop::<T>() {
-            None
-        } else {
-            header::no_drop_class(Layout::for_value::<T>(this))
-        };
-        Some((Self::header(this), class))
-    }
+    const __NATIVE: Option<Native<Self>> = Some(Native {
+        into: |this| this,
+        from: |this| this,
+    });
 }

@@ -29,7 +29,7 @@ impl<T: ?Sized> Retained<T> {
     ///
     /// `source` is a live value. Unless copying its bytes clones it, the caller gives it up.
     #[inline(always)]
-    pub(super) unsafe fn move_from_as(origin: Origin, source: NonNull<T>) -> Self {
+    pub(crate) unsafe fn move_from_as(origin: Origin, source: NonNull<T>) -> Self {
         // SAFETY: the value is live.
         let layout = Layout::for_value(unsafe { source.as_ref() });
         let place = HeaderPtr::allocate(origin, layout, Counts::for_this_thread(), false).value();

@@ -10,10 +10,7 @@ use std::ptr::NonNull;
 
 use super::{HeaderSlice, Retained};
 use crate::forward::forward_to_value;
-use crate::object::Object;
-use crate::runtime::header::HeaderPtr;
-use crate::runtime::heap::Class;
-use crate::runtime::stack::HasRoom;
+use crate::object::{Native, Object};
 
 /// A one-word handle to a header and a slice in one object.
 ///
@@ -227,13 +224,8 @@ unsafe impl<H, T> Object for ThinRetained<H, T> {
         Self::release(this);
     }
 
-    #[inline(always)]
-    fn __drop_in_drain(this: Self, room: HasRoom) {
-        Object::__drop_in_drain(this.into_wide(), room);
-    }
-
-    #[inline(always)]
-    fn __block(this: &Self) -> Option<(HeaderPtr, Option<Class>)> {
-        this.with_wide(Object::__block)
-    }
+    const __NATIVE: Option<Native<Self>> = Some(Native {
+        into: Retained::from,
+        from: Self::from,
+    });
 }

@@ -96,7 +96,7 @@ impl ReadCache {
     }
 
     #[inline]
-    pub(super) fn is_reserved(&self) -> bool {
+    pub(crate) fn is_reserved(&self) -> bool {
         (self.counted.get()).is_some_and(|counted| counted.reserved != 0)
     }
 

@@ -3,14 +3,14 @@
 use std::ptr::NonNull;
 
 use super::stored::Stored;
-use crate::pool::{Entry, Frame};
+use crate::pool::{Entry, Frame, Pool};
 use crate::runtime::hazard::{AtomicHandle, Handle, Owner, Protection};
 use crate::runtime::header::HeaderPtr;
 use crate::runtime::hooks::EntryMetadata;
-use crate::{AutoreleasePool, DetachedPool};
+use crate::{AutoreleasePool, DetachedPool, SharedPool};
 
-/// A pool that a `Slot<T>` can be read into: any [`AutoreleasePool`], and a [`DetachedPool`] if
-/// `T` is `Send` and `Sync`.
+/// A pool that a `Slot<T>` can be read into: any [`AutoreleasePool`], and a [`DetachedPool`] or a
+/// [`SharedPool`] if `T` is `Send` and `Sync`.
 pub trait PoolFor<T: ?Sized>: Sealed<T> {}
 
 impl<T: ?Sized, P: Sealed<T>> PoolFor<T> for P {}
@@ -31,6 +31,8 @@ pub struct Destination<'pool> {
     /// If so, the frame stays on this thread, and at one address for as long as it has entries.
     /// That address is the owner of its hazard pointers.
     may_protect: bool,
+    /// The pool, if it has to be told of a new entry.
+    shared: Option<&'pool SharedPool>,
 }
 
 impl<T: ?Sized> Sealed<T> for AutoreleasePool {
@@ -39,6 +41,7 @@ impl<T: ?Sized> Sealed<T> for AutoreleasePool {
         Destination {
             frame: self.frame(),
             may_protect: true,
+            shared: None,
         }
     }
 }
@@ -49,6 +52,18 @@ impl<T: ?Sized + Send + Sync> Sealed<T> for DetachedPool {
         Destination {
             frame: self.frame(),
             may_protect: false,
+            shared: None,
+        }
+    }
+}
+
+impl<T: ?Sized + Send + Sync> Sealed<T> for SharedPool {
+    #[inline(always)]
+    fn destination(&self) -> Destination<'_> {
+        Destination {
+            frame: self.frame_in_turn(),
+            may_protect: false,
+            shared: Some(self),
         }
     }
 }
@@ -160,6 +175,7 @@ impl Destination<'_> {
         if reads.insert(object) {
             // SAFETY: the caller lets the frame drop a `T`, and room was made above.
             unsafe { self.push::<T>(Entry::of_value(stored)) };
+            self.shared.inspect(|pool| pool.count_one(self.frame));
         }
         // Otherwise the frame has a count already, so dropping this one runs no destructor.
         Some(object)
@@ -173,8 +189,10 @@ impl Destination<'_> {
     unsafe fn push<T: ?Sized>(self, read: Entry) {
         // SAFETY: the caller has seen to the room, and the metadata names no object.
         unsafe {
-            self.frame
-                .push(read.lent().noted(EntryMetadata::deferred::<T>(|| None)))
+            self.frame.push(
+                read.lent()
+                    .with_metadata(EntryMetadata::deferred::<T>(|| None)),
+            )
         };
     }
 }

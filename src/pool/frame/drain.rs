@@ -1,13 +1,14 @@
-//! Sending a frame's releases.
+//! Sending a frame's releases, and readying it for more.
 
 use std::panic::{self, AssertUnwindSafe};
 
-use super::{Entry, Frame};
+use super::chunks::LARGEST_KEPT;
+use super::{Entry, Frame, KEPT_BYTES};
 use crate::pool::panics::{Panic, keep_first};
 use crate::runtime::stack;
 
 impl Frame {
-    /// Sends every release, newest first, those added meanwhile included.
+    /// Sends every release, and readies the frame for more. Returns the first panic.
     ///
     /// # Safety
     ///
@@ -15,25 +16,49 @@ impl Frame {
     #[inline(always)]
     #[must_use]
     pub(crate) unsafe fn drain(&self) -> Option<Panic> {
-        // SAFETY: the caller's duty.
+        /// # Safety
+        ///
+        /// Nothing that was lent from the frame is used again.
+        #[inline(never)]
+        unsafe fn slowly(frame: &Frame) -> Option<Panic> {
+            let mut first = None;
+            // SAFETY: nothing that was lent is used again.
+            unsafe { frame.drain_reporting(|payload| keep_first(&mut first, payload)) };
+            first
+        }
+        // SAFETY: nothing that was lent is used again.
+        unsafe { if self.try_drain() { None } else { slowly(self) } }
+    }
+
+    /// Drains for as long as that takes no call, and returns whether that was all. Having no calls,
+    /// it has no registers to save.
+    ///
+    /// # Safety
+    ///
+    /// Nothing that was lent from this frame is used again.
+    #[inline(always)]
+    pub(in crate::pool) unsafe fn try_drain(&self) -> bool {
+        // SAFETY: nothing that was lent is used again. A frame with more than one chunk of entries
+        // is untidy, so a tidy one has no entries left.
         unsafe {
-            if self.release_quickly() {
-                return None;
+            let done = self.release_without_calls() && !self.untidy.get() && self.try_rewind_runs();
+            if done {
+                self.scratch.rewind();
             }
-            self.drain_the_rest()
+            done
         }
     }
 
     /// Releases the newest entries for as long as that takes no call, and returns whether that
-    /// was all. Having no calls, it has no registers to save.
+    /// emptied their chunk.
     ///
     /// # Safety
     ///
-    /// As for [`Frame::drain`].
+    /// Nothing that was lent from this frame is used again.
     #[inline(always)]
-    pub(in crate::pool) unsafe fn release_quickly(&self) -> bool {
+    unsafe fn release_without_calls(&self) -> bool {
         // SAFETY: nothing borrows through the entries, and each one released is popped. A release
-        // that takes no call cannot reach the buffer.
+        // that takes no call cannot reach the frame.
         unsafe {
             self.entries.pop_while(
                 #[inline(always)]
@@ -42,62 +67,127 @@ impl Frame {
         }
     }
 
+    /// Drains, and passes each destructor's panic to `report`. Returns whether the frame's memory
+    /// may have changed.
+    ///
     /// # Safety
     ///
-    /// As for [`Frame::drain`].
-    #[inline(never)]
-    pub(in crate::pool) unsafe fn drain_the_rest(&self) -> Option<Panic> {
-        let mut first = None;
-        // SAFETY: the caller's duty.
+    /// Nothing that was lent from this frame is used again.
+    #[inline(always)]
+    pub(crate) unsafe fn drain_reporting(&self, mut report: impl FnMut(Panic)) -> bool {
+        // SAFETY: nothing that was lent is used again, and the runs rewind once no entry is left.
         unsafe {
-            self.drain_reporting(|payload| keep_first(&mut first, payload));
+            // `report` may run users' code, which may add entries.
+            while !self.entries.is_empty() {
+                self.release_to_marker(&mut report);
+            }
+            let untidy = self.untidy.get();
+            if untidy || !self.try_rewind_runs() {
+                self.rewind_runs();
+            }
+            self.scratch.rewind();
+            if untidy {
+                self.tidy();
+            }
+            untidy
         }
-        first
     }
 
-    /// Drains, and passes each destructor's panic to `report`.
+    /// Sends releases, newest first and those added meanwhile included, until it has popped a marker
+    /// or there are none left. Returns the marker's number.
     ///
     /// # Safety
     ///
-    /// As for [`Frame::drain`].
+    /// Nothing that was lent from this frame is used again.
     #[inline(always)]
-    pub(crate) unsafe fn drain_reporting(&self, mut report: impl FnMut(Panic)) {
-        let release_all = || {
-            // SAFETY: each entry has left the frame, and nothing borrows through any.
+    pub(in crate::pool) unsafe fn release_to_marker(
+        &self,
+        mut report: impl FnMut(Panic),
+    ) -> Option<u64> {
+        let mut marker = None;
+        let mut release_all = || {
+            // SAFETY: each entry has just left the frame, and nothing borrows through any.
             unsafe {
-                while let Some(entry) = self.entries.pop_if(|_| true) {
-                    if let Some((head, class)) = entry.plain() {
-                        head.release_no_drop(class);
-                        self.release_quickly();
-                    } else if entry.is_vacancy() {
-                        self.abandon_vacancy();
+                while let Some(place) = self.entries.pop() {
+                    let entry = place.read();
+                    if let Some((object, class)) = entry.as_no_drop() {
+                        object.release_no_drop(class);
+                        self.release_without_calls();
+                    } else if !entry.is_blank() {
+                        entry.release(self);
+                    } else if let Some(number) = entry.as_marker() {
+                        self.uncounted.update(|uncounted| uncounted - 1);
+                        return marker = Some(number);
                     } else {
-                        entry.release(&self.entries, || self.opened_at.get());
+                        self.abandon(place);
                     }
                 }
             }
         };
         // A drop guard would abort on the second panic. Catching and going round again does not.
         while let Err(payload) =
-            panic::catch_unwind(AssertUnwindSafe(|| stack::with_room(release_all)))
+            panic::catch_unwind(AssertUnwindSafe(|| stack::with_room(&mut release_all)))
         {
             report(payload);
         }
+        marker
     }
 
-    /// Moves the releases that nothing borrows through to the end of `other`, in order.
-    pub(in crate::pool) fn move_unlent_to(&self, other: &Self) {
-        let entries = self.replace_entries(Vec::new()).into_iter();
-        let (lent, unlent): (Vec<_>, Vec<_>) = entries.partition(Entry::is_lent);
-        self.replace_entries(lent);
-        for entry in unlent {
-            if entry.is_vacancy() {
-                self.abandon_vacancy();
-            } else {
-                other.grow();
-                // SAFETY: it has just grown.
-                unsafe { other.push(entry) };
-            }
+    /// Frees what is too large to keep, and undoes whatever else made the frame untidy.
+    ///
+    /// # Safety
+    ///
+    /// The frame has no entries, and its runs have just been rewound.
+    #[inline(never)]
+    unsafe fn tidy(&self) {
+        self.reads.clear();
+        if self.reads.bytes() > KEPT_BYTES / 4 {
+            self.reads.shrink();
         }
+        self.oldest_valid.set(self.generation.get());
+        self.entries
+            .trim(LARGEST_KEPT.max(self.reserved * size_of::<Entry>() + 16));
+        let bytes = self.reads.bytes() + self.entries.bytes();
+        // SAFETY: the frame has drained, so neither its scratch nor its runs are in use.
+        unsafe {
+            self.scratch
+                .trim(LARGEST_KEPT.min(KEPT_BYTES.saturating_sub(bytes)));
+            let bytes = bytes + self.scratch.bytes();
+            self.bytes
+                .set(bytes + self.trim_runs(KEPT_BYTES.saturating_sub(bytes)));
+        }
+        self.uncounted.set(0);
+        self.counting.set(false);
+        // A frame that has warned must close by the slow path, which lets it warn again.
+        self.untidy.set(self.warned.get());
+        self.promised
+            .set(self.entries.capacity() + self.runs_capacity());
+        self.check_promise();
+    }
+
+    /// Moves the releases that were not lent to the end of `other`, in order. The lent ones stay
+    /// where they are, since a `Pooled` may point at them. Returns whether it moved any.
+    pub(in crate::pool) fn move_unlent_to(&self, other: &Self) -> bool {
+        let mut moved = false;
+        for place in self.entries.places() {
+            // SAFETY: each place has an entry. Nothing borrows through one that is not lent, and
+            // its copy in `other` is the only one left to release.
+            unsafe {
+                let entry = place.read();
+                if entry.is_lent() || entry.as_marker().is_some() {
+                    continue;
+                }
+                if entry.is_blank() {
+                    self.abandon(place);
+                } else {
+                    other.grow();
+                    other.push(entry);
+                    place.write(Entry::marker(0));
+                    moved = true;
+                }
+            }
+            self.uncount();
+        }
+        moved
     }
 }

@@ -1,42 +1,79 @@
-//! A frame: one pool's deferred releases, and the buffer that holds them.
+//! A frame: the state of one pool.
+//!
+//! | File | Job |
+//! | --- | --- |
+//! | [`entry`], [`entries`] | One deferred release, and the vector of them |
+//! | [`reserved`] | The entries that `Autoreleased` handles fill |
+//! | [`runs`], [`lane`] | The arena that the `alloc`s make objects in |
+//! | [`scratch`] | Raw bytes |
+//! | [`chunks`] | The buffers under the entries and the scratch |
+//! | [`drain`] | Sending the releases, and readying the frame for more |
+//!
+//! The fast paths change only cursors, and a drain puts those back. Whatever changes more than that
+//! marks the frame *untidy*, which sends its next drain by the slow path.
+//!
+//! The fast paths do not count, either. For the growth warning the frame knows how many objects they
+//! could take. Once that passes the threshold it closes them, and *counts* each object until the
+//! warning is due.
 
+mod chunks;
 mod drain;
-mod vacancies;
+mod entries;
+mod entry;
+mod lane;
+mod reserved;
+mod runs;
+mod scratch;
 
 use std::cell::Cell;
-use std::mem;
+use std::ptr::NonNull;
 
-pub(super) use vacancies::Ticket;
+pub(crate) use entry::Entry;
+pub(super) use entry::{fits, metadata_for};
+pub(super) use reserved::Ticket;
+pub(super) use runs::Runs;
 
-use super::buffer::Position;
-use super::entry::{Entries, Entry, Serial};
 use super::warnings;
 use crate::runtime::hooks::{HighWater, Site};
 use crate::slot::ReadCache;
+use entries::Entries;
+use entry::Generation;
+use scratch::Scratch;
 
-/// The most buffer that an empty frame holds on to, and that a thread's spare frames share.
-pub(super) const KEPT_BYTES: usize = 4 << 20;
-const FIRST_CAPACITY: usize = 16;
+/// The most memory that an empty frame keeps, and that a thread's closed frames keep together.
+pub(super) const KEPT_BYTES: usize = 72 << 10;
 
 /// # Invariants
 ///
-/// `serial` goes up whenever a vacancy leaves unfilled, so the same index and serial never name
-/// two vacancies, and whenever the buffer is replaced. `strays` counts the handles of vacancies
-/// that have left which are still about.
+/// - `runs` is a box that the frame owns once `objects_before_runs` has reached its limit, and
+///   [`runs::NO_RUNS`] before.
+/// - `generation` goes up whenever a reserved entry is abandoned, so an address and a generation
+///   never name two reserved entries. No chunk of entries has been freed since it was `oldest_valid`,
+///   unless every ticket given since has been filled.
+/// - It is drained before it is dropped.
 pub(crate) struct Frame {
-    /// At its limit a push takes the slow path, to grow or to warn.
     entries: Entries,
-    /// The last buffer that was small enough to keep, while a larger one is in use.
-    outgrown: Cell<Vec<Entry>>,
-    serial: Cell<Serial>,
-    strays: Cell<usize>,
+    runs: Cell<NonNull<Runs>>,
+    scratch: Scratch,
+    generation: Cell<Generation>,
+    oldest_valid: Cell<Generation>,
+    stale_handles: Cell<usize>,
     opened_at: Cell<Site>,
-    warned: Cell<bool>,
-    /// Whether it must be tidied before it is opened again.
-    untidy: Cell<bool>,
-    reads: ReadCache,
-    /// How many entries it promises to take without allocating.
+    /// No less than the length that the fast paths could bring it to.
+    promised: Cell<usize>,
+    /// How many markers, skipped blocks and abandoned objects its length leaves out.
+    uncounted: Cell<usize>,
+    /// How many entries it takes without allocating or warning.
     reserved: usize,
+    /// Its memory, as of its last tidying.
+    bytes: Cell<usize>,
+    /// How many times it has drained since its lanes were last reviewed.
+    drains: Cell<u32>,
+    objects_before_runs: Cell<u8>,
+    untidy: Cell<bool>,
+    counting: Cell<bool>,
+    warned: Cell<bool>,
+    reads: ReadCache,
     high_water: HighWater,
 }
 
@@ -45,79 +82,94 @@ impl Frame {
     pub(crate) const fn new(opened_at: Site) -> Self {
         Self {
             entries: Entries::new(),
-            outgrown: Cell::new(Vec::new()),
-            serial: Cell::new(Serial::FIRST),
-            strays: Cell::new(0),
+            runs: Cell::new(runs::NO_RUNS),
+            scratch: Scratch::new(),
+            generation: Cell::new(Generation::FIRST),
+            oldest_valid: Cell::new(Generation::FIRST),
+            stale_handles: Cell::new(0),
             opened_at: Cell::new(opened_at),
-            warned: Cell::new(false),
-            untidy: Cell::new(true),
-            reads: ReadCache::new(),
+            promised: Cell::new(0),
+            uncounted: Cell::new(0),
             reserved: 0,
+            bytes: Cell::new(0),
+            drains: Cell::new(0),
+            objects_before_runs: Cell::new(0),
+            untidy: Cell::new(false),
+            counting: Cell::new(false),
+            warned: Cell::new(false),
+            reads: ReadCache::new(),
             high_water: HighWater::new(),
         }
     }
 
-    /// A frame that never warns, however long it grows.
-    #[cfg(feature = "collect")]
-    pub(crate) fn unwatched(opened_at: Site) -> Self {
-        let frame = Self::new(opened_at);
-        frame.warned.set(true);
-        frame
-    }
-
-    /// A frame that takes `objects` entries and [`ReadCache::RESERVED_READS`] more without allocating,
-    /// warning or faulting in a page of its buffer.
-    pub(super) fn with_reserve(opened_at: Site, objects: usize) -> Self {
-        let room = objects.saturating_add(ReadCache::RESERVED_READS);
+    /// A frame that takes that many entries without allocating, warning or faulting in a page.
+    pub(super) fn with_capacity(opened_at: Site, entries: usize, reads: ReadCache) -> Self {
         let mut frame = Self::new(opened_at);
-        frame.reserved = room;
-        frame.reads = ReadCache::with_reserve(room);
-        let mut entries = vec![Entry::vacancy(Serial::FIRST); room];
-        std::hint::black_box(&mut entries).clear();
-        frame.replace_entries(entries);
-        frame.entries.set_limit(room);
+        if entries != 0 {
+            frame.entries = Entries::with_capacity(entries);
+        }
+        (frame.reserved, frame.reads) = (entries, reads);
+        frame.promised.set(frame.entries.capacity());
         frame
     }
 
-    /// An empty frame that makes the same promise as this one.
-    pub(super) fn like(&self) -> Self {
-        match self.reserved.checked_sub(ReadCache::RESERVED_READS) {
-            Some(objects) => Self::with_reserve(self.opened_at.get(), objects),
-            None => Self::new(self.opened_at.get()),
-        }
+    /// How many entries it was made with room for.
+    pub(super) fn reserved(&self) -> usize {
+        self.reserved
     }
 
-    /// Leaves the frame without room, until it grows. Each vacancy that it returns must be put back
-    /// or abandoned, and nothing may unwind before that.
-    fn replace_entries(&self, entries: Vec<Entry>) -> Vec<Entry> {
-        self.serial.update(Serial::next);
-        self.entries.replace(entries)
+    pub(super) fn opened_at(&self) -> Site {
+        self.opened_at.get()
     }
 
-    /// Readies a tidy frame for a new pool.
+    /// Readies a drained frame for a new pool.
     #[inline(always)]
     pub(super) fn reopen(&self, opened_at: Site) {
         self.opened_at.set(opened_at);
         self.high_water.reset();
-        let threshold = warnings::growth_threshold();
-        if self.entries.limit() > threshold {
-            std::hint::cold_path();
-            self.entries.set_limit(threshold);
+        if self.promised.get() > warnings::growth_threshold() {
+            self.check_promise();
         }
     }
 
-    #[inline(always)]
-    pub(crate) fn len(&self) -> usize {
-        self.entries.len()
+    /// Lets a drained frame warn again, as a new pool would.
+    pub(super) fn forget_warning(&self) {
+        self.warned.set(false);
     }
 
+    /// How many releases it has put off.
+    #[inline]
+    pub(crate) fn len(&self) -> usize {
+        self.entries.len() + self.runs_used() - self.uncounted.get()
+    }
+
+    /// Whether a drain would have nothing to take back.
+    #[inline]
+    pub(crate) fn is_unused(&self) -> bool {
+        self.entries.is_empty() && !self.uses_scratch() && self.len() == 0
+    }
+
+    /// Leaves one object or marker out of the length.
+    #[cold]
+    pub(super) fn uncount(&self) {
+        self.uncounted.update(|uncounted| uncounted + 1);
+        self.mark_untidy();
+    }
+
+    /// Whether the fast path may push an entry.
     #[inline(always)]
     pub(crate) fn has_room(&self) -> bool {
         self.entries.has_room(0)
     }
 
-    /// Leaves room in the buffer for one more entry. It may run the logger first, through which the
-    /// caller's guard keeps the frame open.
+    /// Whether one more object fits without growing, or taking the room kept for slot reads.
+    #[inline(always)]
+    pub(super) fn has_room_for_object(&self) -> bool {
+        self.entries.has_room(self.reads.kept_room())
+    }
+
+    /// Leaves room for one more entry. It may run the logger first, through which the caller's guard
+    /// keeps the frame open.
     #[inline(always)]
     pub(crate) fn make_room(&self) {
         if !self.has_room() {
@@ -125,8 +177,8 @@ impl Frame {
         }
     }
 
-    /// Like [`Frame::make_room`]. The slow path takes `object`, so that the quick one need not
-    /// keep it on the stack in case the logger panics.
+    /// Like [`Frame::make_room`]. The slow path takes `object`, so that the fast one need not keep
+    /// it on the stack in case the logger panics.
     #[inline(always)]
     pub(super) fn make_room_for<O>(&self, object: O) -> O {
         #[cold]
@@ -142,30 +194,32 @@ impl Frame {
         }
     }
 
-    /// Whether one more object fits without growing, or taking the room kept for reads.
-    #[inline(always)]
-    pub(super) fn has_room_for_object(&self) -> bool {
-        self.entries.has_room(self.reads.kept_room())
-    }
-
+    /// Adds an entry, and returns its address, which is good until the entry is popped.
+    ///
     /// # Safety
     ///
-    /// The buffer has spare capacity: [`Frame::has_room`] said so, or room has just been made.
-    #[inline(always)]
-    pub(crate) unsafe fn push(&self, entry: Entry) {
-        // SAFETY: the duties are the same.
-        unsafe { self.push_and_locate(entry) };
-    }
-
-    /// # Safety
-    ///
-    /// As for [`Frame::push`].
+    /// [`Frame::has_room`] has just said so, or room has just been made.
     #[cfg_attr(debug_assertions, inline)]
     #[cfg_attr(not(debug_assertions), inline(always))]
-    unsafe fn push_and_locate(&self, entry: Entry) -> Position<Entry> {
-        self.high_water.reach(self.len() + 1);
-        // SAFETY: the caller's duty.
+    pub(crate) unsafe fn push(&self, entry: Entry) -> NonNull<Entry> {
+        debug_assert!(self.entries.len() < self.entries.capacity());
+        self.high_water.reach(self.entries.len() + 1);
+        // SAFETY: a frame with room has capacity for an entry.
         unsafe { self.entries.push(entry) }
+    }
+
+    /// Adds a marker, at which [`Frame::release_to_marker`] will stop.
+    pub(super) fn push_marker(&self, number: u64) {
+        self.grow();
+        self.uncount();
+        // SAFETY: room has just been made, and a marker has nothing to release.
+        unsafe { self.push(Entry::marker(number)) };
+    }
+
+    pub(super) fn ends_with_marker(&self) -> bool {
+        // SAFETY: the address is that of an entry, which is only read here.
+        let is_marker = |last: NonNull<Entry>| unsafe { last.as_ref() }.as_marker().is_some();
+        self.entries.last_in_chunk().is_some_and(is_marker)
     }
 
     #[cold]
@@ -177,40 +231,47 @@ impl Frame {
         self.grow();
     }
 
-    /// The warning to log, if the next entry is the first past the threshold.
-    pub(super) fn growth_warning(&self) -> Option<impl FnOnce() + use<>> {
-        self.untidy.set(true);
-        let (threshold, opened_at) = (warnings::growth_threshold(), self.opened_at.get());
-        (self.len() >= threshold && !self.warned.replace(true))
-            .then_some(move || warnings::pool_grew(opened_at, threshold))
+    fn threshold(&self) -> usize {
+        warnings::growth_threshold().max(self.reserved)
     }
 
-    /// Leaves room in the buffer for one more entry.
-    pub(super) fn grow(&self) {
-        self.untidy.set(true);
-        let len = self.len();
-        if len == self.entries.capacity() {
-            let bytes = len * size_of::<Entry>();
-            // On a 32-bit target this can panic, so it comes before the entries are taken out.
-            let large = (bytes > KEPT_BYTES / 2).then(|| Vec::with_capacity(2 * len));
-            let mut entries = self.replace_entries(Vec::new());
-            if let Some(large) = large {
-                let mut outgrown = mem::replace(&mut entries, large);
-                entries.append(&mut outgrown);
-                if bytes <= KEPT_BYTES {
-                    self.outgrown.set(outgrown);
-                }
-            } else {
-                entries.reserve(len.max(FIRST_CAPACITY));
-            }
-            self.replace_entries(entries);
+    /// The warning to log, if the next object is the first past the threshold.
+    pub(super) fn growth_warning(&self) -> Option<impl FnOnce() + use<>> {
+        let (threshold, opened_at) = (self.threshold(), self.opened_at.get());
+        if self.warned.get() || self.promised.get() < threshold || self.len() < threshold {
+            return None;
         }
-        let warn_at = if self.warned.get() {
-            usize::MAX
-        } else {
-            warnings::growth_threshold()
-        };
-        self.entries.set_limit(warn_at);
+        self.warned.set(true);
+        self.counting.set(false);
+        self.mark_untidy();
+        self.entries.open_fast_path();
+        Some(move || warnings::pool_grew(opened_at, threshold))
+    }
+
+    /// Leaves room for one more entry, without warning.
+    pub(super) fn grow(&self) {
+        let before = self.entries.capacity();
+        self.entries.reserve_one();
+        self.promise(self.entries.capacity() - before);
+    }
+
+    /// Notes that the frame has taken memory, with which the fast paths can take `more` objects.
+    fn promise(&self, more: usize) {
+        self.mark_untidy();
+        self.promised
+            .update(|promised| promised.saturating_add(more));
+        self.check_promise();
+    }
+
+    /// Closes the fast paths if they could take the frame past the threshold unnoticed.
+    #[cold]
+    fn check_promise(&self) {
+        if self.promised.get() > self.threshold() && !self.warned.get() {
+            self.mark_untidy();
+            self.counting.set(true);
+            self.entries.close_fast_path();
+            self.close_cursors();
+        }
     }
 
     #[inline(always)]
@@ -218,58 +279,51 @@ impl Frame {
         &self.reads
     }
 
-    /// Has the frame tidied, and its read cache cleared, after its next drain.
+    /// Has the frame tidied, and its read cache cleared, by its next drain.
     #[inline(always)]
     pub(crate) fn mark_untidy(&self) {
         self.untidy.set(true);
     }
 
-    #[inline(always)]
-    pub(super) fn is_untidy(&self) -> bool {
-        self.untidy.get()
+    /// About how much memory a drained frame has.
+    pub(super) fn bytes(&self) -> usize {
+        self.bytes.get()
     }
 
-    /// Shows `visit` each entry's note, and returns where the pool was opened and its most entries.
-    #[cfg(feature = "diagnostics")]
-    pub(crate) fn inspect(
-        &self,
-        mut visit: impl FnMut(crate::runtime::hooks::EntryMetadata),
-    ) -> (Site, usize) {
-        self.entries.iter().for_each(|entry| visit(entry.note));
-        (self.opened_at.get(), self.high_water.0.get())
-    }
-
-    /// Readies a drained frame for more entries, and frees buffers too large to keep.
-    #[inline]
-    pub(crate) fn reuse(&self) {
-        if !self.untidy.get() {
-            return;
-        }
-        self.reads.clear();
-        if self.buffer_bytes() > KEPT_BYTES && self.reserved == 0 {
-            let outgrown = self.outgrown.take();
-            self.free_buffers();
-            self.replace_entries(outgrown);
-        }
-    }
-
-    /// Readies a drained frame to be opened as another pool.
-    pub(super) fn tidy(&self) {
-        self.reuse();
-        self.warned.set(false);
-        self.untidy.set(false);
-    }
-
-    #[inline]
-    pub(super) fn buffer_bytes(&self) -> usize {
-        self.entries.capacity() * size_of::<Entry>() + self.reads.bytes()
-    }
-
-    /// The frame must be drained.
-    #[cold]
-    pub(super) fn free_buffers(&self) {
-        self.replace_entries(Vec::new());
-        drop(self.outgrown.take());
+    /// Frees a frame's memory, all but the frame itself.
+    ///
+    /// # Safety
+    ///
+    /// The frame is drained, and no other reference to it is in use.
+    pub(super) unsafe fn free_memory(&self) {
+        self.oldest_valid.set(self.generation.get());
+        self.entries.trim(0);
         self.reads.shrink();
+        // SAFETY: a drained frame uses neither its scratch nor its runs.
+        unsafe {
+            self.scratch.trim(0);
+            self.give_up_runs(false);
+        }
     }
+
+    #[cfg(feature = "diagnostics")]
+    pub(super) fn snapshot(&self) -> Snapshot {
+        // SAFETY: each place has an entry, and no entry is popped meanwhile.
+        let read = |place: NonNull<Entry>| unsafe { place.as_ref() }.metadata;
+        Snapshot {
+            opened_at: self.opened_at.get(),
+            len: self.len(),
+            high_water: self.high_water.0.get(),
+            entries: self.entries.places().map(read).collect(),
+        }
+    }
+}
+
+/// A copy of what the diagnostics know of a frame.
+#[cfg(feature = "diagnostics")]
+pub(crate) struct Snapshot {
+    pub(crate) opened_at: Site,
+    pub(crate) len: usize,
+    pub(crate) high_water: usize,
+    pub(crate) entries: Vec<crate::runtime::hooks::EntryMetadata>,
 }

@@ -32,12 +32,14 @@
 //! | [`layout`] | A block's size, and the value's offset in it |
 //! | [`block`] | Allocating a block, and freeing it |
 //! | [`no_drop`] | Releasing an object that has no drop glue, by its size class alone |
+//! | [`in_run`] | The objects that a pool makes for itself |
 //! | [`tracked`], [`mark`] | The additions for the cycle collector |
 
 #[cfg_attr(not(feature = "biased"), path = "bias/off.rs")]
 pub(crate) mod bias;
 mod block;
 mod count;
+mod in_run;
 mod layout;
 mod mark;
 mod no_drop;
@@ -60,14 +62,12 @@ struct Header {
 /// The address of an object's header, whatever the value's type. It owns no reference, so the
 /// block may have been freed.
 ///
-/// It is `pub` because a hidden method of `Object` returns it; users cannot name it.
-///
 /// # Invariants
 ///
 /// It was derived from a block's pointer, and may reach the whole block while that is allocated.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[repr(transparent)]
-pub struct HeaderPtr(NonNull<Header>);
+pub(crate) struct HeaderPtr(NonNull<Header>);
 
 impl HeaderPtr {
     /// # Safety

@@ -89,12 +89,18 @@ pub(crate) fn take_runs(class: Class, want: usize, receive: impl FnMut(Run)) {
 ///
 /// # Safety
 ///
-/// The runs are of this class, with at least one block in each page, and the caller gives up their blocks.
-pub(crate) unsafe fn return_runs(runs: &[Run], class: Class) {
-    // SAFETY: a run lies in one page, and each group's page is that of all its runs.
-    unsafe {
-        for runs in runs.chunk_by(|a, b| Page::of(a.base) == Page::of(b.base)) {
-            return_blocks(Page::of(runs[0].base), class, runs, None);
+/// The runs are of this class and not empty, and the caller gives up their blocks.
+pub(crate) unsafe fn return_runs(runs: impl IntoIterator<Item = Run>, class: Class) {
+    let mut runs = runs.into_iter().peekable();
+    while let Some(run) = runs.next() {
+        // SAFETY: a run lies in one page, and the caller gives up its blocks.
+        unsafe {
+            // A whole page is two runs, and goes back fastest in one piece.
+            let page = Page::of(run.base);
+            match runs.next_if(|next| Page::of(next.base) == page) {
+                Some(next) => return_blocks(page, class, &[run, next], None),
+                None => return_blocks(page, class, &[run], None),
+            }
         }
     }
 }

@@ -15,7 +15,7 @@ const MAX_ALIGN: usize = 16;
 /// The index is below [`Class::COUNT`].
 #[derive(Clone, Copy, Debug)]
 #[repr(transparent)]
-pub struct Class(usize);
+pub(crate) struct Class(usize);
 
 impl Class {
     pub(crate) const COUNT: usize = Self::for_size(LARGEST).0 + 1;

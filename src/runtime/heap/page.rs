@@ -316,15 +316,15 @@ impl Header {
     }
 }
 
-/// The escape marks of the window that has `block`.
+/// The escape marks of the window that has `block`, and of those after it.
 ///
 /// # Safety
 ///
 /// `block` is of a page of this class, which stays in use for as long as the result does.
 #[inline(always)]
-pub(crate) unsafe fn escape_marks<'a>(block: NonNull<u8>, class: Class) -> &'a AtomicU64 {
+pub(crate) unsafe fn escape_marks<'a>(block: NonNull<u8>, class: Class) -> &'a [AtomicU64] {
     // SAFETY: the caller keeps the page in use.
-    &unsafe { Page::of(block).header() }.escaped.0[index_of(block, class) / WINDOW % WINDOWS]
+    &unsafe { Page::of(block).header() }.escaped.0[index_of(block, class) / WINDOW % WINDOWS..]
 }
 
 /// Tells the pool whose run has `block`, if there is one, to look at it when it drains.
@@ -335,7 +335,7 @@ pub(crate) unsafe fn escape_marks<'a>(block: NonNull<u8>, class: Class) -> &'a A
 #[inline(always)]
 pub(crate) unsafe fn mark_escaped(block: NonNull<u8>, class: Class) {
     // SAFETY: the allocated block keeps its page in use.
-    let marks = unsafe { escape_marks(block, class) };
+    let marks = &unsafe { escape_marks(block, class) }[0];
     let bit = 1 << (index_of(block, class) % WINDOW);
     // Relaxed: the caller has borrowed the pool, and the end of that borrow happens before the drain.
     if marks.load(Relaxed) & bit == 0 {

@@ -302,7 +302,8 @@ impl ThreadCache {
             if next != end {
                 let start = page::index_of(next, class);
                 let end = start + end.offset_from_unsigned(next) / class.size();
-                central::return_runs(&runs_between(Page::of(next), class, start, end), class);
+                let page = Page::of(next);
+                central::return_blocks(page, class, &runs_between(page, class, start, end), None);
             }
             if let Some(head) = bin.free.take() {
                 let (mut tail, mut len) = (head, 1);

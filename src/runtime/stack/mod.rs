@@ -89,11 +89,6 @@ impl ThreadState {
     }
 }
 
-/// Says that the caller is inside [`with_room`]. It is `pub` because a hidden method of `Object`
-/// takes it; users can neither name nor make one.
-#[derive(Debug)]
-pub struct HasRoom(pub(crate) ());
-
 #[inline(always)]
 fn floor() -> usize {
     // SAFETY: this only reads, and is done with the state at once.

@@ -33,6 +33,7 @@ pub(crate) struct Local {
     pub(crate) bias: super::header::bias::ThreadState,
     pub(crate) stack: super::stack::ThreadState,
     pub(crate) heap: super::heap::ThreadCache,
+    pub(crate) pools: crate::pool::ThreadState,
     pub(crate) hazards: super::hazard::ThreadState,
     #[cfg(feature = "collect")]
     pub(crate) collector: crate::collect::ThreadState,
@@ -48,6 +49,7 @@ impl Local {
             bias: super::header::bias::ThreadState::new(),
             stack: super::stack::ThreadState::new(),
             heap: super::heap::ThreadCache::new(),
+            pools: crate::pool::ThreadState::new(),
             hazards: super::hazard::ThreadState::new(),
             #[cfg(feature = "collect")]
             collector: crate::collect::ThreadState::new(),
@@ -60,14 +62,22 @@ impl Local {
     /// any part of the state.
     fn exit(&self) {
         self.exiting.set(true);
+        self.pools.release_autoreleased();
         #[cfg(feature = "collect")]
-        self.collector.exit();
+        {
+            self.collector.exit();
+            // The collection's destructors may have left pools open.
+            if self.pools.release_autoreleased() {
+                self.collector.exit();
+            }
+        }
         self.release_resources();
     }
 
     /// The steps of the exit routine that run no destructor. Unloading a library runs only these.
     /// The heap comes last, since every other step may free blocks.
     fn release_resources(&self) {
+        self.pools.release_resources();
         #[cfg(feature = "collect")]
         self.collector.release_resources();
         // SAFETY: a record is borrowed only within a read, and no read ends a thread or a library.

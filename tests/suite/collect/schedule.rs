@@ -78,9 +78,7 @@ fn a_drain_leaves_a_little_garbage_and_now_does_not() {
     let collection = collect::now();
     assert_eq!((collection.freed, drops.ids().len()), (63, 63));
     let text = collection.to_string();
-    assert!(
-        text.starts_with("examined 63 objects in ") && text.ends_with(": 63 freed, 0 stuck")
-    );
+    assert!(text.starts_with("examined 63 objects in ") && text.ends_with(": 63 freed, 0 stuck"));
 }
 
 #[test]
@@ -125,11 +123,7 @@ fn a_live_object_is_traced_about_once_in_each_generation() {
     let len = scaled(40_000, 10_000);
     let mut kept = Vec::new();
     (0..len).for_each_pooled(1, |_, _| kept.push(local_cycle(())));
-    assert!(
-        (len..6 * len).contains(&TRACES.get()),
-        "{}",
-        TRACES.get()
-    );
+    assert!((len..6 * len).contains(&TRACES.get()), "{}", TRACES.get());
 }
 
 #[test]
