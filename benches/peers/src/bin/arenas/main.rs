@@ -1,5 +1,6 @@
 //! Pools, against arenas that are reused and reset.
 
+mod building;
 mod requests;
 mod rivals;
 
@@ -66,4 +67,5 @@ fn main() {
     );
 
     requests::compare(suite);
+    building::compare(suite);
 }

@@ -29,7 +29,6 @@ fn serve<Name: for<'a> From<&'a str> + 'static>(
 }
 
 fn in_a_pool(period: usize) -> Timer<'static> {
-    #[derive(Clone, Copy)]
     struct Node<'a> {
         name: Pooled<'a, str>,
         next: Option<Pooled<'a, Node<'a>>>,
@@ -39,7 +38,7 @@ fn in_a_pool(period: usize) -> Timer<'static> {
             let mut head = None;
             for index in 0..NODES {
                 let name = pool.alloc_str(text(number + index));
-                head = Some(pool.alloc_copy(Node { name, next: head }));
+                head = Some(pool.alloc_borrowing(Node { name, next: head }));
             }
             if let Some((place, node)) = place.zip(head) {
                 *place = node.name.retain();

@@ -1,6 +1,7 @@
 //! Against what a program has by default: `Arc` on the system's allocator.
 
 mod functions;
+mod shared;
 
 use peers::pointers::Std;
 use peers::work::Record;
@@ -27,6 +28,7 @@ fn main() {
         });
     }
     functions::compare(suite);
+    shared::compare(suite);
 
     suite.uncounted_section("Against Arc on glibc, two threads");
     suite.row(

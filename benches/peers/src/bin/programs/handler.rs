@@ -6,7 +6,7 @@ use std::fmt::{Arguments, Write};
 use std::hint::black_box;
 use std::sync::Arc;
 
-use autorelease::DetachedPool;
+use autorelease::{DetachedPool, SharedPool};
 use bumpalo::Bump;
 use peers::work::sharing::{TASKS, on_tokio};
 use peers::work::{Record, text};
@@ -99,11 +99,16 @@ fn with_arc() -> Timer<'static> {
 
 pub fn compare(suite: &mut Suite) {
     suite.uncounted_section("A request handler on tokio");
-    let detached = || ours(with_pool!(DetachedPool));
-    suite.row("DetachedPool, against an arena", TASKS, || {
-        [detached(), peer("bumpalo", with_bumpalo())]
-    });
-    suite.row("DetachedPool, against Arc", TASKS, || {
-        [detached(), peer("Arc", with_arc())]
-    });
+    let pools: [(_, fn() -> _); 2] = [
+        ("DetachedPool", || with_pool!(DetachedPool)),
+        ("SharedPool", || with_pool!(SharedPool)),
+    ];
+    for (name, pool) in pools {
+        suite.row(&format!("{name}, against an arena"), TASKS, || {
+            [ours(pool()), peer("bumpalo", with_bumpalo())]
+        });
+        suite.row(&format!("{name}, against Arc"), TASKS, || {
+            [ours(pool()), peer("Arc", with_arc())]
+        });
+    }
 }
