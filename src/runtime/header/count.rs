@@ -184,12 +184,17 @@ impl Counts {
         if bias::try_retain(&self.0) {
             return false;
         }
+        bias::when_shared(self, Self::retain_shared);
+        true
+    }
+
+    #[inline(always)]
+    fn retain_shared(&self) {
         // Relaxed: the caller's own handle already orders it after the object's creation.
         let old = self.0.fetch_add(STRONG, Ordering::Relaxed);
         if old.wrapping_add(STRONG).cast_signed() < 0 {
             overflow(LIMIT);
         }
-        true
     }
 
     #[inline(always)]
@@ -205,12 +210,12 @@ impl Counts {
     pub(crate) fn release(&self) -> bool {
         // Acquires from other handles' releases, in case this one is unique.
         let word = self.0.load(Ordering::Acquire);
-        if word == UNIQUE {
-            return true;
-        }
-        if let Some(last) = bias::try_release(&self.0, word) {
-            return last;
-        }
+        bias::is_last(word)
+            || !bias::try_release(&self.0, word) && bias::when_shared(self, Self::release_shared)
+    }
+
+    #[inline(always)]
+    fn release_shared(&self) -> bool {
         // Releases this handle's uses to whoever finds itself last or unique.
         let old = self.0.fetch_add(DEAD, Ordering::Release);
         if old.wrapping_add(DEAD).cast_signed() >= 0 {

@@ -47,7 +47,7 @@ mod record;
 mod registry;
 mod word;
 
-use super::count::{DEAD, STRONG, UNIQUE};
+use super::count::{Counts, DEAD, STRONG, UNIQUE};
 use crate::runtime::nounwind;
 use crate::runtime::sync::atomic::AtomicU64;
 use crate::runtime::sync::atomic::Ordering::{Acquire, Relaxed};
@@ -56,42 +56,33 @@ pub(crate) use owner::{ThreadState, enable};
 use record::Record;
 pub(crate) use registry::{at_fork, end, unload};
 use word::{MAX_EXTRA, Tag, extra, may_be_biased};
-pub(super) use word::{is_biased, is_unique, strong_count};
+pub(super) use word::{is_biased, is_last, is_unique, strong_count};
 
-/// Adds a strong reference, if this thread owns the word. If not, it returns false and the word is
-/// shared.
-#[cfg_attr(debug_assertions, inline)]
-#[cfg_attr(not(debug_assertions), inline(always))]
+/// Adds a strong reference if this thread owns the word, and returns whether it did.
+#[inline(always)]
 pub(super) fn try_retain(counts: &AtomicU64) -> bool {
-    // Relaxed: an owner reads its own last store, and `share` loads the word again.
+    // Relaxed: only an owner acts on it, and an owner reads its own last store.
     let word = counts.load(Relaxed);
-    if !may_be_biased(word) {
-        return false;
-    }
-    if store_as_owner(counts, word, MAX_EXTRA - 1, word.wrapping_add(1)) {
-        return true;
-    }
-    share_slowly(counts);
-    false
+    store_as_owner(counts, word, MAX_EXTRA - 1, word.wrapping_add(1))
 }
 
-/// Gives up a strong reference if that takes no atomic instruction, and returns whether it was the
-/// last. Otherwise it returns `None` and the word is shared. `word` is from an `Acquire` load.
-#[cfg_attr(debug_assertions, inline)]
-#[cfg_attr(not(debug_assertions), inline(always))]
-pub(super) fn try_release(counts: &AtomicU64, word: u64) -> Option<bool> {
-    if !may_be_biased(word) {
-        return None;
+/// Gives up a strong reference if this thread owns the word, and returns whether it did. The caller
+/// has just loaded `word`, and found that its reference is not the last.
+#[inline(always)]
+pub(super) fn try_release(counts: &AtomicU64, word: u64) -> bool {
+    store_as_owner(counts, word, MAX_EXTRA, word.wrapping_sub(1))
+}
+
+nounwind! {
+    /// Makes the word shared, if it is not, and runs an atomic operation on it.
+    ///
+    /// The call costs little beside that operation, and keeps a handle's drop small enough to inline.
+    #[cold]
+    #[inline(never)]
+    pub(super) fn when_shared<R>(counts: &Counts, operation: impl FnOnce(&Counts) -> R) -> R {
+        share(&counts.0);
+        operation(counts)
     }
-    if extra(word) == 0 {
-        if is_biased(word) {
-            return Some(true);
-        }
-    } else if store_as_owner(counts, word, MAX_EXTRA, word - 1) {
-        return Some(false);
-    }
-    share_slowly(counts);
-    None
 }
 
 /// Whether a last release left this word as it was, because the object was unique.
@@ -128,14 +119,15 @@ pub(super) unsafe fn share_owned(counts: &AtomicU64) {
 }
 
 /// Whether the word carries this thread's live tag.
-pub(crate) fn is_owned_here(counts: &super::Counts) -> bool {
+pub(crate) fn is_owned_here(counts: &Counts) -> bool {
     let live = owner::record().and_then(Record::live_tag);
     live.is_some() && live == Tag::of(counts.0.load(Relaxed))
 }
 
 #[inline(always)]
 fn store_as_owner(counts: &AtomicU64, word: u64, max_extra: u64, new: u64) -> bool {
-    owner::record().is_some_and(|record| record.store_if_owner(counts, word, max_extra, new))
+    may_be_biased(word)
+        && owner::record().is_some_and(|record| record.store_if_owner(counts, word, max_extra, new))
 }
 
 nounwind! {

@@ -1,6 +1,6 @@
 //! Stands in for this folder when the `biased` feature is off: every count word is shared.
 
-use super::count::UNIQUE;
+use super::count::{Counts, UNIQUE};
 use crate::runtime::sync::atomic::AtomicU64;
 
 #[inline(always)]
@@ -29,8 +29,18 @@ pub(super) fn try_retain(_: &AtomicU64) -> bool {
 }
 
 #[inline(always)]
-pub(super) fn try_release(_: &AtomicU64, _: u64) -> Option<bool> {
-    None
+pub(super) fn try_release(_: &AtomicU64, _: u64) -> bool {
+    false
+}
+
+#[inline(always)]
+pub(super) fn when_shared<R>(counts: &Counts, operation: impl FnOnce(&Counts) -> R) -> R {
+    operation(counts)
+}
+
+#[inline(always)]
+pub(super) fn is_last(word: u64) -> bool {
+    word == UNIQUE
 }
 
 #[inline(always)]

@@ -72,12 +72,16 @@ pub(crate) fn first_word() -> u64 {
         if let Some(tag) = seat.record().live_tag() {
             return tag.bits();
         }
+        std::hint::cold_path();
         if let Some(pause) = state.pause.get().checked_sub(1) {
             state.pause.set(pause);
             return UNIQUE;
         }
-    } else if !registry::is_enabled() {
-        return UNIQUE;
+    } else {
+        std::hint::cold_path();
+        if !registry::is_enabled() {
+            return UNIQUE;
+        }
     }
     first_word_with_new_tag()
 }

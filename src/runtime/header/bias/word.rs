@@ -55,6 +55,15 @@ pub(crate) const fn is_unique(word: u64) -> bool {
     extra(word) == 0 && is_biased(word)
 }
 
+/// Whether a word of either kind is unique, given that it counts a strong reference.
+///
+/// It takes one test. Negated, both zero and a unique biased word start with `00` and end in a
+/// count of zero. Any other shared word that is not dead starts with something else.
+#[inline(always)]
+pub(crate) const fn is_last(word: u64) -> bool {
+    word.wrapping_neg() & (0b11 << 62 | MAX_EXTRA) == 0
+}
+
 /// The word's strong count, if it is biased.
 #[inline(always)]
 pub(crate) fn strong_count(word: u64) -> Option<usize> {
@@ -121,7 +130,7 @@ mod tests {
                     let word = tag.bits() + extra;
                     assert_eq!(Tag::of(word), Some(tag));
                     assert_eq!(strong_count(word), Some(extra as usize + 1));
-                    assert_eq!(is_unique(word), extra == 0);
+                    assert_eq!([is_unique(word), is_last(word)], [extra == 0; 2]);
                 }
             }
         }
@@ -134,11 +143,13 @@ mod tests {
     }
 
     #[test]
-    fn no_shared_word_is_biased() {
+    fn no_shared_word_passes_for_a_biased_one() {
         // The last is past the limit by more increments than there can be threads.
         for strongs in [0, 1, 2, 1 << 31, (1 << 31) + (1 << 29)] {
             for weaks in [0, 3, 1 << 31, u64::from(u32::MAX)] {
-                assert!(!is_biased(DEAD.wrapping_add(strongs * STRONG + weaks)));
+                let word = DEAD.wrapping_add(strongs * STRONG + weaks);
+                assert!(!is_biased(word));
+                assert!(strongs == 0 || is_last(word) == (word == 0));
             }
         }
     }
