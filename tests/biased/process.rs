@@ -58,13 +58,13 @@ fn a_reclaimer_ends_biasing_on_every_thread_for_good() {
 #[test]
 #[cfg(not(any(autorelease_asan, autorelease_tsan, autorelease_emulated)))]
 fn a_forked_child_never_waits_for_an_owner_that_it_lacks() {
-    use crate::common::fork::{fork, join};
+    use crate::common::fork::in_forked_child;
 
     alone(|| {
         let own = new_biased(0);
         crate::stress::while_the_owner_counts(|object| {
             for _ in 0..50 {
-                join(fork(), || {
+                in_forked_child(|| {
                     let before = object.retain_count();
                     assert_eq!(object.clone().retain_count(), before + 1);
                     assert!(is_biased(&own));

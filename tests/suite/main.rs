@@ -4,6 +4,8 @@
 //! inside [`common::alone`], which gives it a process of its own. Such state includes the bytes
 //! that are allocated, the crate's settings, and every object made by `Retained::tracked`.
 
+#[cfg(all(feature = "biased", target_os = "linux"))]
+mod biased_pass;
 #[cfg(feature = "collect")]
 mod collect;
 mod common;

@@ -170,41 +170,44 @@ fn a_deep_tree_drops_on_a_small_stack() {
 
 #[test]
 fn every_kind_of_pool_releases_it_at_the_drain() {
-    let drops = Drops::new();
-    let with_destructor = probes(&drops);
-    let without = ThinRetained::new(1_u8, [2_u16, 3]);
-    let counts = || [with_destructor.retain_count(), without.retain_count()];
+    // Its reclaimer would end biasing for the other tests.
+    crate::common::alone(|| {
+        let drops = Drops::new();
+        let with_destructor = probes(&drops);
+        let without = ThinRetained::new(1_u8, [2_u16, 3]);
+        let counts = || [with_destructor.retain_count(), without.retain_count()];
 
-    let kept = AutoreleasePool::scope(|pool| {
-        assert_eq!(pool.add(without.clone()).items(), [2, 3]);
-        let pooled = pool.add(with_destructor.clone());
-        assert_eq!((pooled.header().id, counts()), (0, [2, 2]));
-        pooled.retain()
-    });
-    assert!(ThinRetained::ptr_eq(&kept, &with_destructor));
-    drop(kept);
-    assert_eq!(counts(), [1, 1]);
+        let kept = AutoreleasePool::scope(|pool| {
+            assert_eq!(pool.add(without.clone()).items(), [2, 3]);
+            let pooled = pool.add(with_destructor.clone());
+            assert_eq!((pooled.header().id, counts()), (0, [2, 2]));
+            pooled.retain()
+        });
+        assert!(ThinRetained::ptr_eq(&kept, &with_destructor));
+        drop(kept);
+        assert_eq!(counts(), [1, 1]);
 
-    with_pool(|| {
-        assert_eq!(without.clone().autorelease().items, [2, 3]);
-        with_destructor.clone().autorelease();
+        with_pool(|| {
+            assert_eq!(without.clone().autorelease().items, [2, 3]);
+            with_destructor.clone().autorelease();
+            assert_eq!(counts(), [2, 2]);
+        });
+        assert_eq!(counts(), [1, 1]);
+
+        let reclaimer = Reclaimer::spawn().unwrap();
+        let pool = reclaimer.pool(2);
+        assert_eq!(pool.try_add(without.clone()).unwrap().header, 1);
+        pool.try_add(with_destructor.clone()).unwrap();
         assert_eq!(counts(), [2, 2]);
+        pool.drain();
+
+        let pool = DetachedPool::new();
+        pool.add(without);
+        pool.add(with_destructor);
+        assert!(drops.ids().is_empty());
+        on_thread(|| drop(pool));
+        assert_eq!(drops.ids(), [0, 1, 2]);
     });
-    assert_eq!(counts(), [1, 1]);
-
-    let reclaimer = Reclaimer::spawn().unwrap();
-    let pool = reclaimer.pool(2);
-    assert_eq!(pool.try_add(without.clone()).unwrap().header, 1);
-    pool.try_add(with_destructor.clone()).unwrap();
-    assert_eq!(counts(), [2, 2]);
-    pool.drain();
-
-    let pool = DetachedPool::new();
-    pool.add(without);
-    pool.add(with_destructor);
-    assert!(drops.ids().is_empty());
-    on_thread(|| drop(pool));
-    assert_eq!(drops.ids(), [0, 1, 2]);
 }
 
 #[test]
