@@ -131,3 +131,9 @@ pub fn take_turn(turn: Turn) {
 pub fn at_exit(job: impl FnOnce() + 'static) {
     SCHEDULE.with_borrow_mut(|schedule| schedule.jobs.0.push(Box::new(job)));
 }
+
+/// Runs `job` from a pthread key's destructor, as a C library would. Call it once a thread at most.
+#[cfg(unix)]
+pub fn at_exit_from_c(job: impl FnOnce() + 'static) {
+    drop_in_a_later_round(Jobs(vec![Box::new(job)]));
+}

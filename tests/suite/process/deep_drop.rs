@@ -19,20 +19,20 @@ use crate::common::{Drops, on_drop, on_small_stack, panic_message, quiet_panic, 
 const LONG: usize = scaled(100_000, 2_000);
 
 /// Its fields drop in this order, so `value` goes on the way down.
-struct Link<T> {
+pub struct Link<T> {
     _value: T,
     _next: Option<Retained<Link<T>>>,
 }
 
 /// `value` is given each link's distance from the head.
-fn chain<T>(len: usize, mut value: impl FnMut(usize) -> T) -> Option<Retained<Link<T>>> {
+pub fn chain<T>(len: usize, mut value: impl FnMut(usize) -> T) -> Option<Retained<Link<T>>> {
     (0..len).rev().fold(None, |_next, depth| {
         let _value = value(depth);
         Some(Retained::new(Link { _value, _next }))
     })
 }
 
-fn counted(dropped: &Cell<usize>) -> impl Sized {
+pub fn counted(dropped: &Cell<usize>) -> impl Sized {
     on_drop(|| dropped.update(|dropped| dropped + 1))
 }
 
@@ -186,6 +186,37 @@ fn a_long_chain_drops_in_a_thread_local_destructor() {
         });
         assert_eq!(drops.ids(), [1]);
     }
+}
+
+/// Takes `mib` MiB of stack.
+#[inline(never)]
+fn recurse(mib: usize) {
+    let mut frame = std::mem::MaybeUninit::<[u8; 1 << 20]>::uninit();
+    black_box(&mut frame);
+    if mib > 1 {
+        recurse(mib - 1);
+    }
+    black_box(&mut frame);
+}
+
+/// Drops a chain whose last destructor takes 40 MiB of stack.
+pub fn drop_a_chain_with_a_hungry_end() {
+    let finished = Cell::new(false);
+    let hungry = || {
+        recurse(40);
+        finished.set(true);
+    };
+    drop(chain(2_000, |depth| {
+        (depth == 1_999).then(|| on_drop(hungry))
+    }));
+    assert!(finished.get());
+}
+
+#[test]
+fn a_destructor_that_fits_a_large_thread_fits_at_the_end_of_a_chain() {
+    let builder = std::thread::Builder::new().stack_size(64 << 20);
+    let thread = builder.spawn(drop_a_chain_with_a_hungry_end);
+    thread.unwrap().join().unwrap();
 }
 
 // Coroutines.

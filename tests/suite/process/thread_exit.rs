@@ -1,5 +1,6 @@
 //! What happens to pools when their thread ends, and calls from thread-local destructors.
 
+use std::cell::Cell;
 use std::mem;
 use std::sync::mpsc;
 
@@ -108,6 +109,20 @@ fn a_guard_in_a_later_thread_local_swallows_its_destructors_panics() {
 }
 
 #[test]
+fn a_guard_in_a_thread_local_older_than_the_crates_state_swallows_its_destructors_panics() {
+    thread_local!(static OLDER: Cell<Option<AutoreleasePool>> = const { Cell::new(None) });
+    let drops = Drops::new();
+    on_thread(|| {
+        OLDER.set(None);
+        let pool = AutoreleasePool::new();
+        pool.alloc(drops.probe(1));
+        pool.alloc(on_drop(|| quiet_panic("at exit")));
+        OLDER.set(Some(pool));
+    });
+    assert_eq!(drops.ids(), [1]);
+}
+
+#[test]
 fn a_handle_in_a_thread_local_keeps_its_object_whatever_became_of_its_pool() {
     for (turn, pool_stays_open) in TURNS
         .into_iter()
@@ -187,4 +202,37 @@ fn a_thread_may_first_use_the_crate_in_a_thread_local_destructor() {
         });
     });
     assert_eq!(drops.ids(), [1, 2, 3, 4, 5, 6, 7, 8]);
+}
+
+#[test]
+#[cfg(unix)]
+fn a_thread_that_first_uses_the_crate_in_a_c_destructor_drains_and_leaves_nothing() {
+    use autorelease::Slot;
+
+    use crate::common::exit::at_exit_from_c;
+    use crate::common::{INSTRUMENTED, allocator::live_bytes, alone, scaled};
+
+    let resident = || memory_stats::memory_stats().unwrap().physical_mem;
+    let one_thread = || {
+        let object = Retained::new(String::from("sent"));
+        let sent = object.retain();
+        on_thread(|| {
+            at_exit_from_c(|| {
+                with_pool(|| (temporary([0_u64; 20]), temporary(sent)));
+                drop(Slot::new(Retained::new(1)).load());
+            });
+        });
+        assert_eq!(object.retain_count(), 1);
+    };
+    alone(|| {
+        (0..20).for_each(|_| one_thread());
+        let before = (live_bytes(), resident());
+        (0..scaled(1_000, 20)).for_each(|_| one_thread());
+        assert!(
+            live_bytes() <= before.0 + 1_000,
+            "{before:?}, {}",
+            live_bytes()
+        );
+        assert!(INSTRUMENTED || resident() < before.1 + (1 << 20));
+    });
 }

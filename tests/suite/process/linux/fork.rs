@@ -1,0 +1,165 @@
+//! A forked child can use the crate, whatever the parent's other threads were doing.
+
+use std::hint::black_box;
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread;
+
+use autorelease::{AutoreleasePool, Retained, Slot, with_pool};
+
+use crate::common::{Drops, alone, on_drop, on_thread, temporary};
+
+/// Returns the child's id in the parent, and `None` in the child, which has ten seconds to live.
+fn fork() -> Option<libc::pid_t> {
+    // SAFETY: the children use only the crate and the system's allocator, which both allow it.
+    let child = unsafe { libc::fork() };
+    assert!(child >= 0);
+    if child == 0 {
+        // SAFETY: it has no preconditions.
+        unsafe { libc::alarm(10) };
+    }
+    (child != 0).then_some(child)
+}
+
+/// In the child, runs `work` and exits. In the parent, waits and checks that `work` returned.
+#[track_caller]
+fn join(forked: Option<libc::pid_t>, work: impl FnOnce()) {
+    let Some(child) = forked else {
+        let failed = panic::catch_unwind(AssertUnwindSafe(work)).is_err();
+        // SAFETY: it has no preconditions.
+        unsafe { libc::_exit(failed.into()) };
+    };
+    let mut status = 0;
+    // SAFETY: `status` is writable.
+    assert_eq!(unsafe { libc::waitpid(child, &mut status, 0) }, child);
+    assert_eq!(status, 0, "the child hung, crashed or panicked");
+}
+
+/// Each takes some of the crate's locks, and the thread that made the slot's value keeps changing.
+const JOBS: &[fn(&Slot<[u64; 4]>)] = &[
+    |_| {
+        drop(black_box(Vec::from_iter(
+            (0..300).map(|n| Retained::new([n; 1000])),
+        )))
+    },
+    |_| AutoreleasePool::scope(|pool| (0..300).for_each(|n| _ = pool.alloc([n; 500]))),
+    |slot| {
+        let pool = AutoreleasePool::new();
+        let read = slot.get(&pool);
+        let (before, counted) = (*read, slot.load());
+        slot.set(Retained::new([before[0] + 1; 4]));
+        assert_eq!((*read, counted[0]), (before, counted[3]));
+    },
+    #[cfg(feature = "collect")]
+    |_| {
+        (0..20).for_each(|_| cycles::make_garbage(()));
+        autorelease::collect::now();
+    },
+    #[cfg(feature = "diagnostics")]
+    |_| {
+        use autorelease::diagnostics::{assert_no_leaks, live_objects};
+        assert_no_leaks(|| temporary(live_objects()));
+    },
+];
+
+/// Runs `body` while other threads do every job, and threads that do them start and end.
+fn amid_busy_threads(body: impl FnOnce(&dyn Fn())) {
+    #[cfg(feature = "diagnostics")]
+    {
+        autorelease::diagnostics::set_zombie_limit(1 << 20);
+        autorelease::diagnostics::set_zombies(true);
+    }
+    let (slot, done) = (Slot::new(Retained::new([0; 4])), AtomicBool::new(false));
+    let every_job = || JOBS.iter().for_each(|job| job(&slot));
+    let repeat = |work: &dyn Fn()| {
+        while !done.load(Ordering::Relaxed) {
+            work();
+        }
+    };
+    thread::scope(|scope| {
+        let _stop = on_drop(|| done.store(true, Ordering::Relaxed));
+        for job in JOBS {
+            scope.spawn(|| repeat(&|| job(&slot)));
+        }
+        scope.spawn(|| repeat(&|| on_thread(|| slot.set(slot.load()))));
+        body(&every_job);
+    });
+}
+
+#[test]
+fn a_child_uses_every_part_of_the_crate_that_other_threads_were_using() {
+    alone(|| amid_busy_threads(|every_job| (0..150).for_each(|_| join(fork(), every_job))));
+}
+
+#[test]
+fn a_destructor_may_fork_and_both_processes_finish_the_drain() {
+    alone(|| {
+        amid_busy_threads(|every_job| {
+            for _ in 0..20 {
+                let drops = Drops::new();
+                let (sender, receiver) = std::sync::mpsc::channel();
+                with_pool(|| {
+                    temporary(drops.probe(2));
+                    temporary(on_drop(move || sender.send(fork()).unwrap()));
+                    temporary(drops.probe(1));
+                });
+                join(receiver.recv().unwrap(), || {
+                    assert_eq!(drops.ids(), [1, 2]);
+                    every_job();
+                });
+                assert_eq!(drops.ids(), [1, 2]);
+            }
+        });
+    });
+}
+
+#[cfg(feature = "collect")]
+mod cycles {
+    use std::sync::mpsc;
+
+    use autorelease::{OptionSlot, Retained, collect, trace_fields};
+
+    use super::{alone, fork, join, on_drop, thread};
+
+    struct Node {
+        next: OptionSlot<Node>,
+        _payload: Box<dyn Send + Sync>,
+    }
+    trace_fields!(Node { next });
+
+    pub fn make_garbage(payload: impl Send + Sync + 'static) {
+        let (next, _payload) = (OptionSlot::empty(), Box::new(payload));
+        let node = Retained::tracked(Node { next, _payload });
+        node.next.set(Some(node.retain()));
+    }
+
+    fn collects_a_new_cycle() {
+        make_garbage(());
+        assert_eq!(collect::now().freed, 1);
+    }
+
+    #[test]
+    fn a_destructor_that_the_collector_runs_may_fork() {
+        alone(|| {
+            let (sender, receiver) = mpsc::channel();
+            make_garbage(on_drop(move || sender.send(fork()).unwrap()));
+            collect::now();
+            join(receiver.recv().unwrap(), collects_a_new_cycle);
+            collects_a_new_cycle();
+        });
+    }
+
+    #[test]
+    fn fork_does_not_wait_for_the_destructors_of_another_threads_collection() {
+        alone(|| {
+            let barrier = std::sync::Arc::new(std::sync::Barrier::new(2));
+            let theirs = barrier.clone();
+            make_garbage(on_drop(move || _ = [theirs.wait(), theirs.wait()]));
+            let collector = thread::spawn(collect::now);
+            barrier.wait();
+            join(fork(), collects_a_new_cycle);
+            barrier.wait();
+            assert_eq!(collector.join().unwrap().freed, 1);
+        });
+    }
+}
