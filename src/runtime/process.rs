@@ -58,6 +58,7 @@ pub(super) fn before_unload() {
 /// No thread has a state, and none will run this copy of the crate again.
 #[allow(dead_code, reason = "only glibc unloads the crate")]
 pub(super) unsafe fn unload() {
+    super::stack::unload();
     super::hazard::unload();
     #[cfg(feature = "biased")]
     super::header::bias::unload();

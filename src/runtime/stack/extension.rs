@@ -10,6 +10,7 @@ use super::window::Window;
 pub(super) struct Extension {
     stack: DefaultStack,
     window_len: usize,
+    reserve: usize,
 }
 
 impl Extension {
@@ -20,7 +21,15 @@ impl Extension {
         let len = len.checked_next_multiple_of(64 << 10)?;
         isize::try_from(len).ok()?;
         let stack = DefaultStack::new(len).ok()?;
-        Some(Self { stack, window_len })
+        Some(Self {
+            stack,
+            window_len,
+            reserve,
+        })
+    }
+
+    pub(super) fn reserve(&self) -> usize {
+        self.reserve
     }
 
     pub(super) fn window(&self) -> Window {
@@ -38,21 +47,26 @@ impl Extension {
         outcome.unwrap_or_else(|payload| panic::resume_unwind(payload));
     }
 
-    /// Gives the memory back to the system, and keeps the mapping where the system allows that.
-    pub(super) fn cleaned(self) -> Option<Self> {
+    /// Gives back the memory below the top `resident` bytes, a multiple of the page size. Returns
+    /// false if only unmapping can do that.
+    pub(super) fn trim_to(&mut self, resident: usize) -> bool {
+        let Window { top, limit, .. } = self.window();
+        let end = top.saturating_sub(resident).max(limit);
         cfg_select! {
-            any(target_os = "linux", target_os = "android") => {
-                /// The top stays resident, so that a chain that only just needs it takes no faults.
-                const KEPT: usize = 16 << 10;
-                let Window { top, limit, .. } = self.window();
+            windows => {
+                // Windows records how far down a stack has been used.
+                self.stack.teb_fields().StackLimit >= end
+            }
+            _ => {
+                let advice = cfg_select! {
+                    any(target_vendor = "apple", target_os = "freebsd") => libc::MADV_FREE,
+                    _ => libc::MADV_DONTNEED,
+                };
                 let start = std::ptr::with_exposed_provenance_mut(limit);
-                // With pages larger than `KEPT`, the length is rounded up to the whole stack.
                 // SAFETY: the range is within the mapping, which this value owns. Nothing is
                 // running on it, since `run` borrows the value.
-                let error = unsafe { libc::madvise(start, top - limit - KEPT, libc::MADV_DONTNEED) };
-                (error == 0).then_some(self)
+                unsafe { libc::madvise(start, end - limit, advice) == 0 }
             }
-            _ => None,
         }
     }
 }

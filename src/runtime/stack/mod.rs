@@ -42,9 +42,11 @@ cfg_select! {
         )
     ) => {
         mod bounds;
+        mod cache;
         mod extension;
         mod sanitizer;
         mod window;
+        pub(crate) use cache::clear as unload;
         use window::WindowSet;
     }
     _ => {
@@ -66,11 +68,17 @@ cfg_select! {
 
             fn go_idle(&self) {}
         }
+
+        pub(crate) fn unload() {}
     }
 }
 
 /// The size of the outermost window: how much of the caller's stack a chain of drops may take.
 const FIRST_WINDOW: usize = 16 << 10;
+
+/// The lowest bit of an open `floor`. It is set while the thread has no spare extension, so one
+/// test tells the outermost destructor that it has a state and nothing to hand on.
+const NO_SPARE: usize = 1;
 
 /// A thread's part of this module.
 pub(crate) struct ThreadState {
@@ -110,10 +118,13 @@ pub(crate) fn with_room(work: impl FnOnce()) {
         #[inline(always)]
         fn drop(&mut self) {
             if self.0 {
-                thread::with(|local| {
-                    local.stack.floor.set(0);
-                    local.stack.further.go_idle();
-                });
+                // SAFETY: a new state's floor is 0, so a set bit shows that this one is the thread's.
+                let floor = &unsafe { thread::current_or_empty() }.stack.floor;
+                if floor.get() & NO_SPARE != 0 {
+                    floor.set(0);
+                } else {
+                    close_and_go_idle();
+                }
             }
         }
     }
@@ -122,7 +133,10 @@ pub(crate) fn with_room(work: impl FnOnce()) {
     let outermost = thread::with(|local| {
         let outermost = local.stack.floor.get() == 0;
         if outermost {
-            local.stack.floor.set(here.wrapping_sub(FIRST_WINDOW));
+            local
+                .stack
+                .floor
+                .set(here.wrapping_sub(FIRST_WINDOW) | NO_SPARE);
         }
         outermost
     });
@@ -138,6 +152,17 @@ pub(crate) fn with_room(work: impl FnOnce()) {
 #[cfg(feature = "collect")]
 pub(crate) fn in_destructor() -> bool {
     thread::with(|local| local.stack.floor.get() != 0)
+}
+
+nounwind! {
+    #[cold]
+    #[inline(never)]
+    fn close_and_go_idle() {
+        thread::with(|local| {
+            local.stack.floor.set(0);
+            local.stack.further.go_idle();
+        });
+    }
 }
 
 nounwind! {

@@ -1,12 +1,13 @@
 //! The windows that a thread has open beyond the outermost one.
 #![forbid(unsafe_code)]
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use super::extension::Extension;
-use super::{FIRST_WINDOW, bounds};
-use crate::runtime::{nounwind, thread};
+use super::{FIRST_WINDOW, NO_SPARE, bounds, cache};
+use crate::runtime::thread;
 
 /// The least reserve, for a thread whose stack is small or of unknown size.
 const MIN_RESERVE: usize = if usize::BITS == 64 { 8 << 20 } else { 2 << 20 };
@@ -37,10 +38,10 @@ pub(super) struct WindowSet {
     open: RefCell<BTreeMap<usize, Window>>,
     /// The one that was last looked up, if it is still open.
     recent: Cell<Option<Window>>,
-    /// Kept so that a node with many children at a window's edge does not map one for each.
+    /// Kept until the outermost destructor ends, so that a node with many children at a window's
+    /// edge makes no system call for each.
     spare: Cell<Option<Extension>>,
-    /// Whether `spare` has been run on since it last gave its memory back.
-    spare_is_dirty: Cell<bool>,
+    own_stack: OnceCell<Range<usize>>,
 }
 
 impl WindowSet {
@@ -49,7 +50,7 @@ impl WindowSet {
             open: RefCell::new(BTreeMap::new()),
             recent: Cell::new(None),
             spare: Cell::new(None),
-            spare_is_dirty: Cell::new(false),
+            own_stack: OnceCell::new(),
         }
     }
 
@@ -89,11 +90,17 @@ impl WindowSet {
         Visit { top, extension }
     }
 
-    /// Maps an extension. If address space is short it maps a smaller one, as long as that has
+    /// Finds or maps an extension. If address space is short it maps a smaller one, as long as that has
     /// more room than is left below `here`. Failing that, it returns a window of half that room.
     fn extend(&self, here: usize) -> Result<Extension, Window> {
-        let (full, own_stack) = (self.above(here), bounds::of_this_thread());
+        let full = self.above(here);
+        let own_stack = self.own_stack.get_or_init(bounds::of_this_thread);
         let mut reserve = own_stack.len().max(MIN_RESERVE);
+        if full.is_none()
+            && let Some(cached) = cache::take(reserve)
+        {
+            return Ok(cached);
+        }
         let doubled = full.map_or(0, |full| (full.top - full.floor).saturating_mul(2));
         let mut window = doubled.clamp(reserve, reserve.saturating_mul(MAX_WINDOW_PER_RESERVE));
         let limit = match full {
@@ -108,6 +115,7 @@ impl WindowSet {
             if let Some(extension) = Extension::new(window, reserve) {
                 return Ok(extension);
             }
+            cache::clear();
             if window > reserve / 8 {
                 window /= 2;
             } else if reserve / 2 > room.max(MIN_EXTENSION) {
@@ -119,19 +127,10 @@ impl WindowSet {
         }
     }
 
-    /// Gives back the spare extension's memory, once no destructor is running.
-    #[inline(always)]
+    /// Hands the spare extension on, once no destructor is running.
     pub(super) fn go_idle(&self) {
-        nounwind! {
-            #[cold]
-            #[inline(never)]
-            fn clean_spare(windows: &WindowSet) {
-                windows.spare_is_dirty.set(false);
-                windows.spare.set(windows.spare.take().and_then(Extension::cleaned));
-            }
-        }
-        if self.spare_is_dirty.get() {
-            clean_spare(self);
+        if let Some(spare) = self.spare.take() {
+            cache::put(spare);
         }
     }
 }
@@ -149,10 +148,10 @@ impl Drop for Visit {
             windows.open.borrow_mut().remove(&self.top);
             windows.recent.set(None);
             windows.spare.set(self.extension.take());
-            windows.spare_is_dirty.set(true);
-            // On a coroutine, a visit can outlast the outermost destructor.
-            if local.stack.floor.get() == 0 {
-                windows.go_idle();
+            match local.stack.floor.get() {
+                // On a coroutine, a visit can outlast the outermost destructor.
+                0 => windows.go_idle(),
+                floor => local.stack.floor.set(floor & !NO_SPARE),
             }
         });
     }

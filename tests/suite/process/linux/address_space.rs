@@ -1,7 +1,7 @@
 //! Objects and deep drops map little more than they use, and cope with a limit.
 
 use std::cell::Cell;
-use std::hint::black_box;
+use std::sync::Barrier;
 
 use super::{set_limit, status};
 use crate::common::{alone, on_drop, on_small_stack};
@@ -74,30 +74,28 @@ fn a_drop_that_fits_its_thread_completes_when_no_extension_as_large_can_be_mappe
 }
 
 #[test]
-fn an_idle_thread_keeps_only_the_top_of_its_spare_extension() {
-    on_small_stack(|| {
-        // SAFETY: it has no preconditions.
-        let page = unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize;
-        let (top, bottom) = (Cell::new(0), Cell::new(0));
-        let note = |place: &Cell<usize>| {
-            let local = 0_u8;
-            place.set(black_box(&raw const local).addr());
-        };
-        drop(chain(10_000, |depth| {
-            let (top, bottom) = (&top, &bottom);
-            on_drop(move || match depth {
-                3_000 => note(top),
-                9_999 => note(bottom),
-                _ => {}
-            })
-        }));
-        let start = bottom.get() / page * page;
-        let mut pages = vec![0; (top.get() - start) / page];
-        assert!(pages.len() > 1);
-        let start = std::ptr::without_provenance_mut(start);
-        // SAFETY: `pages` has a byte for each page of the range, which the call does not touch.
-        let error = unsafe { libc::mincore(start, pages.len() * page, pages.as_mut_ptr()) };
-        assert_eq!(error, 0);
-        assert!(pages.iter().all(|page| page & 1 == 0), "{pages:?}");
+fn idle_threads_keep_no_extensions() {
+    const THREADS: usize = 40;
+    alone(|| {
+        let barrier = Barrier::new(THREADS + 1);
+        let sizes = || (status("VmSize"), status("VmRSS"));
+        std::thread::scope(|scope| {
+            for _ in 0..THREADS {
+                scope.spawn(|| {
+                    let head = chain(20_000, |_| ());
+                    _ = (barrier.wait(), barrier.wait());
+                    drop(head);
+                    _ = (barrier.wait(), barrier.wait());
+                });
+            }
+            barrier.wait();
+            let before = sizes();
+            _ = (barrier.wait(), barrier.wait());
+            let after = sizes();
+            barrier.wait();
+            // The process keeps eight at most, each of 16 MiB with 256 KiB resident.
+            assert!(after.0 < before.0 + 140 * MIB, "{before:?} {after:?}");
+            assert!(after.1 < before.1 + 4 * MIB, "{before:?} {after:?}");
+        });
     });
 }
