@@ -1,23 +1,16 @@
 //! A shared library with its own copy of the crate. `suite/process/plugins.rs` loads it.
 
+#[path = "../suite/common/allocator.rs"]
+pub mod allocator;
+pub mod api;
+
 use autorelease::{AutoreleasePool, Object, Retained, Slot};
 
-pub type Value = [usize; 3];
+use api::{Api, Value};
 
-/// What the library does, each with its own copy of the crate.
-#[derive(Clone, Copy)]
-pub struct Api {
-    pub make: fn(usize) -> Retained<Value>,
-    pub release: fn(Retained<Value>),
-    pub make_slot: fn(usize) -> Slot<Value>,
-    pub write: fn(&Slot<Value>, usize),
-    /// Reads the slot, and lends what it read to the closure.
-    pub read: fn(&Slot<Value>, &mut dyn FnMut(&Value)),
-    /// Uses the heap, a pool, a slot and a stack extension, and keeps nothing.
-    pub work: fn(),
-    /// Autoreleases the object into a pool that only the thread's end drains.
-    pub release_at_thread_exit: fn(Retained<Value>),
-}
+/// As with `Arc`, objects can cross only between copies whose allocators free each other's blocks.
+#[global_allocator]
+static ALLOCATOR: allocator::Checking = allocator::Checking;
 
 #[unsafe(no_mangle)]
 pub static TEST_PLUGIN_API: Api = Api {

@@ -21,6 +21,7 @@
 
 use std::cell::Cell;
 
+use crate::runtime::sync::local;
 use crate::runtime::{nounwind, thread};
 
 cfg_select! {
@@ -47,14 +48,14 @@ cfg_select! {
         mod sanitizer;
         mod window;
         pub(crate) use cache::clear as unload;
-        use window::WindowSet;
+        pub(crate) use window::WindowSet;
     }
     _ => {
         /// Where stacks cannot be switched, the whole stack is one window.
-        struct WindowSet;
+        pub(crate) struct WindowSet;
 
         impl WindowSet {
-            const fn new() -> Self {
+            pub(crate) const fn new() -> Self {
                 Self
             }
 
@@ -76,37 +77,22 @@ cfg_select! {
 /// The size of the outermost window: how much of the caller's stack a chain of drops may take.
 const FIRST_WINDOW: usize = 16 << 10;
 
-/// The lowest bit of an open `floor`. It is set while the thread has no spare extension, so one
-/// test tells the outermost destructor that it has a state and nothing to hand on.
-const NO_SPARE: usize = 1;
+/// The lowest bit of `FLOOR`. It is set while the thread has a spare extension to hand on.
+const HAS_SPARE: usize = 1;
 
-/// A thread's part of this module.
-pub(crate) struct ThreadState {
+local! {
     /// The lowest address of the outermost window, or 0 if no destructor is running.
-    floor: Cell<usize>,
-    /// All the other windows.
-    further: WindowSet,
+    ///
+    /// It is not in the thread's state because every destructor reads it, and the extra load shows.
+    /// It owns nothing, and is 0 whenever std might reset it.
+    static FLOOR: Cell<usize> = Cell::new(0);
 }
 
-impl ThreadState {
-    pub(crate) const fn new() -> Self {
-        Self {
-            floor: Cell::new(0),
-            further: WindowSet::new(),
-        }
-    }
-}
-
-#[inline(always)]
-fn floor() -> usize {
-    // SAFETY: this only reads, and is done with the state at once.
-    unsafe { thread::current_or_empty() }.stack.floor.get()
-}
 
 /// Whether a destructor is running already, and another may start here, in its window.
 #[inline(always)]
 pub(crate) fn has_room() -> bool {
-    stack_pointer().wrapping_sub(floor()) <= FIRST_WINDOW
+    stack_pointer().wrapping_sub(FLOOR.with(Cell::get)) <= FIRST_WINDOW
 }
 
 /// Runs `work`, which runs destructors, where there is stack for it.
@@ -117,30 +103,17 @@ pub(crate) fn with_room(work: impl FnOnce()) {
     impl Drop for Close {
         #[inline(always)]
         fn drop(&mut self) {
-            if self.0 {
-                // SAFETY: a new state's floor is 0, so a set bit shows that this one is the thread's.
-                let floor = &unsafe { thread::current_or_empty() }.stack.floor;
-                if floor.get() & NO_SPARE != 0 {
-                    floor.set(0);
-                } else {
-                    close_and_go_idle();
-                }
+            if self.0 && FLOOR.with(|floor| floor.replace(0)) & HAS_SPARE != 0 {
+                go_idle();
             }
         }
     }
 
     let here = stack_pointer();
-    let outermost = thread::with(|local| {
-        let outermost = local.stack.floor.get() == 0;
-        if outermost {
-            local
-                .stack
-                .floor
-                .set(here.wrapping_sub(FIRST_WINDOW) | NO_SPARE);
-        }
-        outermost
-    });
-    if !outermost && !has_room() && !in_further_window(here) {
+    let outermost = FLOOR.with(Cell::get) == 0;
+    if outermost {
+        FLOOR.with(|floor| floor.set(here.wrapping_sub(FIRST_WINDOW)));
+    } else if !has_room() && !in_further_window(here) {
         // Either the window is used up, or a destructor has switched to a coroutine's stack.
         return in_new_window(here, work);
     }
@@ -151,17 +124,14 @@ pub(crate) fn with_room(work: impl FnOnce()) {
 /// Whether a release or a drain is running a destructor on this thread.
 #[cfg(feature = "collect")]
 pub(crate) fn in_destructor() -> bool {
-    thread::with(|local| local.stack.floor.get() != 0)
+    FLOOR.with(Cell::get) != 0
 }
 
 nounwind! {
     #[cold]
     #[inline(never)]
-    fn close_and_go_idle() {
-        thread::with(|local| {
-            local.stack.floor.set(0);
-            local.stack.further.go_idle();
-        });
+    fn go_idle() {
+        thread::with(|local| local.stack.go_idle());
     }
 }
 
@@ -169,7 +139,7 @@ nounwind! {
     #[cold]
     #[inline(never)]
     fn in_further_window(here: usize) -> bool {
-        thread::with(|local| local.stack.further.contain(here))
+        thread::with(|local| local.stack.contain(here))
     }
 }
 
@@ -180,6 +150,7 @@ fn in_new_window(here: usize, work: impl FnOnce()) {
     WindowSet::run_in_new(here, &mut || work.take().expect("it runs once")());
 }
 
+/// It is even, which leaves `HAS_SPARE` clear.
 #[inline(always)]
 fn stack_pointer() -> usize {
     // Where sanitizers run, ask the processor: AddressSanitizer moves locals off the stack.
@@ -200,7 +171,7 @@ fn stack_pointer() -> usize {
             pointer
         }
         _ => {
-            let local = 0_u8;
+            let local = 0_usize;
             (&raw const local).addr()
         }
     }

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use super::extension::Extension;
-use super::{FIRST_WINDOW, NO_SPARE, bounds, cache};
+use super::{FIRST_WINDOW, FLOOR, HAS_SPARE, bounds, cache};
 use crate::runtime::thread;
 
 /// The least reserve, for a thread whose stack is small or of unknown size.
@@ -33,7 +33,7 @@ impl Window {
     }
 }
 
-pub(super) struct WindowSet {
+pub(crate) struct WindowSet {
     /// By their tops. Coroutines may leave them in any order.
     open: RefCell<BTreeMap<usize, Window>>,
     /// The one that was last looked up, if it is still open.
@@ -45,7 +45,7 @@ pub(super) struct WindowSet {
 }
 
 impl WindowSet {
-    pub(super) const fn new() -> Self {
+    pub(crate) const fn new() -> Self {
         Self {
             open: RefCell::new(BTreeMap::new()),
             recent: Cell::new(None),
@@ -72,7 +72,7 @@ impl WindowSet {
 
     /// Runs `work` in a new window: on an extension, or just below `here` if none can be had.
     pub(super) fn run_in_new(here: usize, work: &mut dyn FnMut()) {
-        let mut visit = thread::with(|local| local.stack.further.open(here));
+        let mut visit = thread::with(|local| local.stack.open(here));
         match &mut visit.extension {
             Some(extension) => extension.run(work),
             None => work(),
@@ -144,14 +144,14 @@ struct Visit {
 impl Drop for Visit {
     fn drop(&mut self) {
         thread::with(|local| {
-            let windows = &local.stack.further;
+            let windows = &local.stack;
             windows.open.borrow_mut().remove(&self.top);
             windows.recent.set(None);
             windows.spare.set(self.extension.take());
-            match local.stack.floor.get() {
+            match FLOOR.with(Cell::get) {
                 // On a coroutine, a visit can outlast the outermost destructor.
                 0 => windows.go_idle(),
-                floor => local.stack.floor.set(floor & !NO_SPARE),
+                _ => FLOOR.with(|floor| floor.set(floor.get() | HAS_SPARE)),
             }
         });
     }

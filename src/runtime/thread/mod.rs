@@ -31,7 +31,7 @@ pub(crate) struct Local {
     exiting: Cell<bool>,
     #[cfg(feature = "biased")]
     pub(crate) bias: super::header::bias::ThreadState,
-    pub(crate) stack: super::stack::ThreadState,
+    pub(crate) stack: super::stack::WindowSet,
     pub(crate) heap: super::heap::ThreadCache,
     pub(crate) pools: crate::pool::ThreadState,
     pub(crate) hazards: super::hazard::ThreadState,
@@ -47,7 +47,7 @@ impl Local {
             exiting: Cell::new(false),
             #[cfg(feature = "biased")]
             bias: super::header::bias::ThreadState::new(),
-            stack: super::stack::ThreadState::new(),
+            stack: super::stack::WindowSet::new(),
             heap: super::heap::ThreadCache::new(),
             pools: crate::pool::ThreadState::new(),
             hazards: super::hazard::ThreadState::new(),

@@ -1,5 +1,8 @@
 //! A host and a shared library, each with its own copy of the crate.
 
+#[path = "../../../plugin/api.rs"]
+mod api;
+
 use std::hint::black_box;
 use std::path::PathBuf;
 use std::sync::Barrier;
@@ -8,8 +11,8 @@ use std::{fs, thread};
 
 use autorelease::{AutoreleasePool, Retained, Slot};
 use libloading::Library;
-use test_plugin::Api;
 
+use self::api::Api;
 use super::main_thread::on_main_thread;
 use super::{mappings, status};
 use crate::common::{alone, in_child, on_thread};

@@ -1,0 +1,20 @@
+//! What the library and its host agree on.
+
+use autorelease::{Retained, Slot};
+
+pub type Value = [usize; 3];
+
+/// What the library does, each with its own copy of the crate.
+#[derive(Clone, Copy)]
+pub struct Api {
+    pub make: fn(usize) -> Retained<Value>,
+    pub release: fn(Retained<Value>),
+    pub make_slot: fn(usize) -> Slot<Value>,
+    pub write: fn(&Slot<Value>, usize),
+    /// Reads the slot, and lends what it read to the closure.
+    pub read: fn(&Slot<Value>, &mut dyn FnMut(&Value)),
+    /// Uses the heap, a pool, a slot and a stack extension, and keeps nothing.
+    pub work: fn(),
+    /// Autoreleases the object into a pool that only the thread's end drains.
+    pub release_at_thread_exit: fn(Retained<Value>),
+}
