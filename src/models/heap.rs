@@ -8,7 +8,7 @@ use loom::cell::UnsafeCell;
 
 use super::{model, spawn};
 use crate::runtime::heap;
-use crate::runtime::sync::exit_thread;
+use crate::runtime::thread::exit_thread;
 
 /// Under loom, a page holds three of these.
 const BLOCK: Layout = Layout::new::<[u64; 16]>();

@@ -22,7 +22,7 @@ mod wake_flag;
 
 use loom::thread::{self, JoinHandle};
 
-use crate::runtime::sync::exit_thread;
+use crate::runtime::thread::exit_thread;
 
 /// Explores every schedule with up to that many preemptions.
 fn model(preemptions: usize, body: impl Fn() + Send + Sync + 'static) {

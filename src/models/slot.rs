@@ -7,7 +7,7 @@ use std::rc::Rc;
 
 use super::value::{Census, Value};
 use super::{model, spawn};
-use crate::runtime::sync::exit_thread;
+use crate::runtime::thread::exit_thread;
 use crate::{AutoreleasePool, DetachedPool, Retained, Slot, unsize};
 
 fn slot(census: &Census, number: u32) -> Rc<Slot<Value>> {

@@ -2,6 +2,10 @@
 
 /// The three moments at which `fork` calls the crate.
 #[derive(Clone, Copy, PartialEq)]
+#[cfg_attr(
+    any(not(unix), autorelease_loom),
+    allow(dead_code, reason = "nothing forks")
+)]
 pub(crate) enum Fork {
     /// Before the process is copied.
     Prepare,
@@ -17,7 +21,10 @@ pub(crate) enum Fork {
 /// # Safety
 ///
 /// Each `Parent` or `Child` call follows one `Prepare` call on the same thread.
-#[cfg_attr(any(not(unix), autorelease_loom), expect(dead_code))]
+#[cfg_attr(
+    any(not(unix), autorelease_loom),
+    allow(dead_code, reason = "nothing forks")
+)]
 pub(super) unsafe fn at_fork(moment: Fork) {
     // SAFETY: the caller pairs the calls.
     unsafe { crate::reclaimer::at_fork(moment) };

@@ -88,7 +88,6 @@ local! {
     static FLOOR: Cell<usize> = Cell::new(0);
 }
 
-
 /// Whether a destructor is running already, and another may start here, in its window.
 #[inline(always)]
 pub(crate) fn has_room() -> bool {

@@ -1,15 +1,11 @@
 //! Atomics, locks, globals and thread-locals: the real ones, or loom's in the models.
 
-mod exit;
 #[cfg(not(autorelease_loom))]
 mod lock;
 #[cfg_attr(autorelease_loom, path = "model.rs")]
 #[cfg_attr(not(autorelease_loom), path = "real.rs")]
 mod primitives;
 
-#[cfg(feature = "collect")]
-pub(crate) use exit::at_exit_last;
-pub(crate) use exit::{at_exit, exiting};
 pub(crate) use primitives::*;
 
 /// True in the loom models, which shrink capacities so that every edge is within reach.

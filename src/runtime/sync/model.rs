@@ -1,7 +1,6 @@
 //! The primitives under loom.
 
 pub(crate) use loom::sync::atomic;
-pub(crate) use loom::thread::yield_now;
 
 /// loom's mutex with parking_lot's signatures.
 pub(crate) struct Mutex<T>(loom::sync::Mutex<T>);
@@ -39,7 +38,7 @@ impl Backoff {
         if std::mem::replace(&mut self.has_waited, true) {
             loom::skip_branch();
         }
-        yield_now();
+        loom::thread::yield_now();
     }
 }
 
@@ -57,16 +56,6 @@ macro_rules! local {
 
 pub(crate) use {global, local};
 
-/// loom hides every thread-local from destructors, so models call `exit_thread` themselves.
-pub(super) fn watch_for_exit() {}
-
-/// Does what the end of a real thread does.
-#[cfg(test)]
-pub(crate) fn exit_thread() {
-    super::exit::run_hooks();
-    crate::runtime::thread::exit_now();
-}
-
 /// loom treats `SeqCst` loads and stores as acquire and release, but it does model the fence.
 pub(crate) fn model_seq_cst() {
     atomic::fence(atomic::Ordering::SeqCst);
@@ -78,7 +67,7 @@ pub(crate) fn model_seq_cst() {
 ///
 /// The caller is about to free `word`.
 pub(crate) unsafe fn model_free(word: *mut atomic::AtomicU64) {
-    // SAFETY: the caller's duty.
+    // SAFETY: the word is still allocated, and a caller that is about to free it has sole use of it.
     unsafe { &mut *word }.with_mut(|_| ());
 }
 

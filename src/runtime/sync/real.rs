@@ -2,7 +2,6 @@
 
 pub(crate) use super::lock::{Backoff, Mutex};
 pub(crate) use std::sync::atomic;
-pub(crate) use std::thread::yield_now;
 
 /// Declares a `static` that every loom execution gets afresh.
 macro_rules! global {
@@ -13,7 +12,8 @@ macro_rules! global {
 }
 
 /// Declares a thread-local that needs no set-up and has no destructor, so that it costs one
-/// address computation and stays usable while the thread exits. Clean up with `at_exit`.
+/// address computation and stays usable while the thread exits. On some targets std resets it
+/// then, so it must own nothing: that belongs in `thread::Local`.
 macro_rules! local {
     ($(#[$doc:meta])* static $name:ident: $type:ty = $value:expr;) => {
         const _: () = assert!(!std::mem::needs_drop::<$type>());
@@ -22,18 +22,6 @@ macro_rules! local {
 }
 
 pub(crate) use {global, local};
-
-/// Arranges for the exit hooks to run when this thread ends.
-pub(super) fn watch_for_exit() {
-    struct Watcher;
-    impl Drop for Watcher {
-        fn drop(&mut self) {
-            super::exit::run_hooks();
-        }
-    }
-    std::thread_local!(static WATCHER: Watcher = const { Watcher });
-    WATCHER.with(|_| ());
-}
 
 /// Marks where a `SeqCst` write must come before a `SeqCst` read. The orderings see to that.
 #[inline(always)]

@@ -114,6 +114,11 @@ local! {
     static CACHED: Cell<NonNull<Local>> = Cell::new(NO_STATE);
 }
 
+local! {
+    /// Whether the exit routine has run. Where std does not reset it, it outlasts `Phase::Ended`.
+    static HAS_ENDED: Cell<bool> = Cell::new(false);
+}
+
 /// Lends this thread's state to `work`, making the state first if need be.
 ///
 /// `work` must not run users' code: a coroutine could suspend there and resume on another thread.
@@ -155,7 +160,7 @@ pub(crate) fn exiting() -> bool {
 /// abort the process. It knows of more cases than [`exiting`], and is far slower.
 #[cold]
 pub(crate) fn in_thread_destructor() -> bool {
-    exiting() || os::in_std_destructor()
+    exiting() || os::in_destructor()
 }
 
 nounwind! {
@@ -167,7 +172,7 @@ nounwind! {
             Phase::Attached(local) => local,
             before => {
                 let local = Box::new(Local::new());
-                local.exiting.set(before == Phase::Ended);
+                local.exiting.set(before == Phase::Ended || HAS_ENDED.with(Cell::get));
                 let local = NonNull::from(Box::leak(local));
                 // SAFETY: it is a new box, and the thread has no other.
                 unsafe { os::adopt(local) };
@@ -191,6 +196,7 @@ unsafe fn detach(last_work: fn(&Local)) {
         // SAFETY: the state of an attached thread is a live box.
         last_work(unsafe { local.as_ref() });
         CACHED.with(|cached| cached.set(NO_STATE));
+        HAS_ENDED.with(|has_ended| has_ended.set(true));
         os::end();
         // SAFETY: neither pointer leads to the box now, and no call has it on loan.
         drop(unsafe { Box::from_raw(local.as_ptr()) });
@@ -201,7 +207,7 @@ unsafe fn detach(last_work: fn(&Local)) {
 
 /// Does what the end of a real thread does.
 #[cfg(all(test, autorelease_loom))]
-pub(crate) fn exit_now() {
+pub(crate) fn exit_thread() {
     // SAFETY: the models call this between uses of the crate.
     unsafe { detach(Local::exit) };
 }

@@ -55,6 +55,11 @@ thread_local! {
 /// more, so that it also runs after the other keys' destructors.
 #[cfg(unix)]
 fn drop_in_a_later_round(jobs: Jobs) {
+    drop_from_a_key(jobs, false);
+}
+
+#[cfg(unix)]
+fn drop_from_a_key(jobs: Jobs, in_the_first_round: bool) {
     struct Waiting {
         jobs: Jobs,
         has_waited: bool,
@@ -86,7 +91,7 @@ fn drop_in_a_later_round(jobs: Jobs) {
         }
     }
 
-    set(jobs, false);
+    set(jobs, in_the_first_round);
 }
 
 /// std destroys a thread-local that is first used in a destructor after the ones already in use.
@@ -135,5 +140,5 @@ pub fn at_exit(job: impl FnOnce() + 'static) {
 /// Runs `job` from a pthread key's destructor, as a C library would. Call it once a thread at most.
 #[cfg(unix)]
 pub fn at_exit_from_c(job: impl FnOnce() + 'static) {
-    drop_in_a_later_round(Jobs(vec![Box::new(job)]));
+    drop_from_a_key(Jobs(vec![Box::new(job)]), true);
 }

@@ -7,7 +7,7 @@
 //! | `phase` | Reads this thread's [`Phase`](super::Phase) |
 //! | `adopt` | Makes it `Attached`, and arranges for the exit routine to run |
 //! | `end` | Makes it `Ended` |
-//! | `in_std_destructor` | Whether std is destroying thread-locals, ahead of the exit routine |
+//! | `in_destructor` | Whether a thread destructor is running that the phase does not show |
 
 #[cfg_attr(all(unix, not(autorelease_loom)), path = "unix/mod.rs")]
 #[cfg_attr(all(windows, not(autorelease_loom)), path = "windows.rs")]
@@ -16,4 +16,4 @@ mod system;
 #[cfg(all(any(unix, windows), not(autorelease_loom)))]
 mod word;
 
-pub(super) use system::{adopt, end, in_std_destructor, phase};
+pub(super) use system::{adopt, end, in_destructor, phase};

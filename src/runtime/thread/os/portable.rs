@@ -42,6 +42,6 @@ pub(in crate::runtime::thread) fn end() {
 }
 
 /// The exit routine is itself one of std's destructors, and nothing tells of earlier ones.
-pub(in crate::runtime::thread) fn in_std_destructor() -> bool {
+pub(in crate::runtime::thread) fn in_destructor() -> bool {
     false
 }

@@ -113,6 +113,6 @@ pub(in crate::runtime::thread) fn end() {
 }
 
 /// The exit routine runs before std's destructors, so none is ahead of it.
-pub(in crate::runtime::thread) fn in_std_destructor() -> bool {
+pub(in crate::runtime::thread) fn in_destructor() -> bool {
     false
 }

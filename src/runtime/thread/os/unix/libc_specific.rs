@@ -52,6 +52,6 @@ pub(super) fn after_last_round() {}
 pub(super) fn in_child() {}
 
 /// `Herald` has said so already, where it can be known.
-pub(in crate::runtime::thread) fn in_std_destructor() -> bool {
+pub(in crate::runtime::thread) fn in_destructor() -> bool {
     false
 }

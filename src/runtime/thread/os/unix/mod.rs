@@ -23,6 +23,7 @@ mod key;
 )]
 mod libc_specific;
 
+use std::cell::Cell;
 use std::ffi::c_void;
 use std::hint::black_box;
 use std::ptr::NonNull;
@@ -30,10 +31,10 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use key::Key;
-pub(in crate::runtime::thread) use libc_specific::in_std_destructor;
+pub(in crate::runtime::thread) use libc_specific::in_destructor;
 
 use crate::runtime::process::{self, Fork};
-use crate::runtime::thread::{Local, Phase, detach};
+use crate::runtime::thread::{HAS_ENDED, Local, Phase, detach};
 
 static PHASE: Key = Key::new(at_thread_exit);
 
@@ -91,12 +92,19 @@ unsafe extern "C" fn at_thread_exit(word: *mut c_void) {
     let Phase::Attached(local) = Phase::from_word(word) else {
         return libc_specific::after_last_round();
     };
+    let is_late = HAS_ENDED.with(Cell::get);
     libc_specific::before_exit(local);
     // SAFETY: the word is the thread's state, put back so that objects' destructors find it. The
     // system runs key destructors one at a time, after the thread's own code.
     unsafe {
         PHASE.set(word);
         detach(Local::exit);
+    }
+    // Rounds are running out, and the sanitizers dismantle a thread in the fourth.
+    if is_late {
+        // SAFETY: the system calls no destructor for null.
+        unsafe { PHASE.set(Phase::Unattached.to_word()) };
+        libc_specific::after_last_round();
     }
 }
 
