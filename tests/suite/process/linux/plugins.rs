@@ -51,8 +51,8 @@ impl Drop for File {
     }
 }
 
-/// Checks that `cycle`, which loads and unloads the library, leaves no memory behind.
-fn assert_leaves_nothing(mut cycle: impl FnMut(usize)) {
+/// Checks that `cycle`, which loads and unloads the library, leaves at most 4 KiB behind.
+fn assert_frees_its_memory(mut cycle: impl FnMut(usize)) {
     // SAFETY: it has no preconditions.
     let from_malloc = || unsafe { libc::mallinfo2() }.uordblks;
     let sizes = || [from_malloc(), status("VmSize")];
@@ -60,12 +60,9 @@ fn assert_leaves_nothing(mut cycle: impl FnMut(usize)) {
     let before = sizes();
     (5..25).for_each(&mut cycle);
     let after = sizes();
-    // Diagnostics keep their records of allocation sites, which objects may outlive them by.
-    let allowed = if cfg!(feature = "diagnostics") {
-        1 << 20
-    } else {
-        2 << 10
-    };
+    // Each load leaves the roots of its heap and of its hazard pointers, since objects and slots
+    // that outlive it point at them.
+    let allowed = 20 * (4 << 10);
     assert!(after[0] <= before[0] + allowed, "{before:?} {after:?}");
     assert!(after[1] <= before[1] + (1 << 20), "{before:?} {after:?}");
 }
@@ -131,9 +128,9 @@ fn objects_and_slots_outlive_the_library_that_made_them() {
 }
 
 #[test]
-fn reloads_from_fresh_paths_leave_nothing_once_their_threads_have_ended() {
+fn reloads_from_fresh_paths_free_their_memory_once_their_threads_have_ended() {
     alone(|| {
-        assert_leaves_nothing(|round| {
+        assert_frees_its_memory(|round| {
             let file = File::new(&round.to_string());
             let (library, plugin) = file.load();
             on_thread(plugin.work);
@@ -145,7 +142,7 @@ fn reloads_from_fresh_paths_leave_nothing_once_their_threads_have_ended() {
 
 pub fn reload_on_the_main_thread() {
     let file = File::new("main");
-    assert_leaves_nothing(|round| {
+    assert_frees_its_memory(|round| {
         let (library, plugin) = file.load();
         (plugin.work)();
         if round % 2 == 0 {
@@ -158,7 +155,7 @@ pub fn reload_on_the_main_thread() {
 }
 
 #[test]
-fn reloads_leave_nothing_of_the_main_threads_state_whichever_thread_unloads() {
+fn reloads_free_the_main_threads_state_whichever_thread_unloads() {
     on_main_thread("reloads");
 }
 
