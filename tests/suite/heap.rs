@@ -230,6 +230,8 @@ fn a_steady_loop_of_temporaries_does_not_call_the_global_allocator() {
 fn large_and_over_aligned_values_come_from_the_global_allocator() {
     #[repr(align(64))]
     struct Line;
+    // A thread's first object may set up its state.
+    drop(Retained::new(0));
     assert_eq!(calls_during(|| drop(Retained::new([0_u8; 10_000]))), 2);
     assert_eq!(calls_during(|| drop(Retained::new(Line))), 2);
 }
@@ -237,6 +239,8 @@ fn large_and_over_aligned_values_come_from_the_global_allocator() {
 #[test]
 #[cfg(not(any(feature = "slab", feature = "diagnostics")))]
 fn without_slab_every_object_comes_from_the_global_allocator() {
+    // A thread's first object may set up its state.
+    drop(Retained::new(0));
     assert_eq!(
         calls_during(|| (0..10).for_each(|n| drop(Retained::new(n)))),
         20
