@@ -42,7 +42,8 @@ fn another_thread_reads_the_exact_count_without_a_revocation() {
 
 #[test]
 fn each_change_by_another_thread_revokes_every_object_and_keeps_the_count() {
-    let changes: [(fn(Retained<u32>), usize); 5] = [
+    type Change = fn(Retained<u32>);
+    let changes: [(Change, usize); 5] = [
         (drop, 1),
         (|handle| std::mem::forget((handle.clone(), handle)), 3),
         (|handle| drop(Retained::downgrade(&handle)), 1),

@@ -52,6 +52,10 @@ const TRACKED_WEAK_LIMIT: u32 = 1 << 29;
 pub(super) const ABANDONED: u64 = DEAD + TRACKED as u64;
 
 /// An object's count word. The module's documentation draws it.
+///
+/// # Invariants
+///
+/// If the word is biased, its tag came from `bias::first_word`, in this or another copy of the crate.
 #[repr(transparent)]
 pub(crate) struct Counts(pub(super) AtomicU64);
 
@@ -181,7 +185,7 @@ impl Counts {
     /// Adds a strong reference, and returns whether the word is shared.
     #[inline(always)]
     pub(super) fn retain(&self) -> bool {
-        if bias::try_retain(&self.0) {
+        if bias::try_retain(self) {
             return false;
         }
         bias::when_shared(self, Self::retain_shared);
@@ -211,7 +215,7 @@ impl Counts {
         // Acquires from other handles' releases, in case this one is unique.
         let word = self.0.load(Ordering::Acquire);
         bias::is_last(word)
-            || !bias::try_release(&self.0, word) && bias::when_shared(self, Self::release_shared)
+            || !bias::try_release(self, word) && bias::when_shared(self, Self::release_shared)
     }
 
     #[inline(always)]
@@ -273,7 +277,7 @@ impl Counts {
 
     #[inline]
     pub(crate) fn retain_weak(&self) {
-        bias::share(&self.0);
+        bias::share(self);
         // Relaxed: the caller's own handle already orders it after the object's creation.
         let old = self.0.fetch_add(1, Ordering::Relaxed);
         if !is_ordinary(old) {

@@ -154,7 +154,7 @@ impl HeaderPtr {
     #[inline(always)]
     pub(crate) unsafe fn share(self) {
         // SAFETY: the caller's reference keeps the block allocated, and no other thread uses it.
-        unsafe { bias::share_owned(&self.counts().0) };
+        unsafe { bias::share_owned(self.counts()) };
     }
 
     /// Gives up a strong reference that is not the last.

@@ -49,7 +49,6 @@ mod word;
 
 use super::count::{Counts, DEAD, STRONG, UNIQUE};
 use crate::runtime::nounwind;
-use crate::runtime::sync::atomic::AtomicU64;
 use crate::runtime::sync::atomic::Ordering::{Acquire, Relaxed};
 pub(super) use owner::first_word;
 pub(crate) use owner::{ThreadState, enable};
@@ -60,16 +59,16 @@ pub(super) use word::{is_biased, is_last, is_unique, strong_count};
 
 /// Adds a strong reference if this thread owns the word, and returns whether it did.
 #[inline(always)]
-pub(super) fn try_retain(counts: &AtomicU64) -> bool {
+pub(super) fn try_retain(counts: &Counts) -> bool {
     // Relaxed: only an owner acts on it, and an owner reads its own last store.
-    let word = counts.load(Relaxed);
+    let word = counts.0.load(Relaxed);
     store_as_owner(counts, word, MAX_EXTRA - 1, word.wrapping_add(1))
 }
 
 /// Gives up a strong reference if this thread owns the word, and returns whether it did. The caller
 /// has just loaded `word`, and found that its reference is not the last.
 #[inline(always)]
-pub(super) fn try_release(counts: &AtomicU64, word: u64) -> bool {
+pub(super) fn try_release(counts: &Counts, word: u64) -> bool {
     store_as_owner(counts, word, MAX_EXTRA, word.wrapping_sub(1))
 }
 
@@ -80,7 +79,7 @@ nounwind! {
     #[cold]
     #[inline(never)]
     pub(super) fn when_shared<R>(counts: &Counts, operation: impl FnOnce(&Counts) -> R) -> R {
-        share(&counts.0);
+        share(counts);
         operation(counts)
     }
 }
@@ -94,9 +93,9 @@ pub(super) fn died_unique(word: u64) -> bool {
 
 /// Makes the word shared, if it is not.
 #[inline(always)]
-pub(super) fn share(counts: &AtomicU64) {
+pub(super) fn share(counts: &Counts) {
     // Relaxed: a shared word stays so, and `share_slowly` loads a biased one again.
-    if is_biased(counts.load(Relaxed)) {
+    if is_biased(counts.0.load(Relaxed)) {
         share_slowly(counts);
     }
 }
@@ -107,12 +106,12 @@ pub(super) fn share(counts: &AtomicU64) {
 ///
 /// The caller owns a strong reference, and has not lent it to another thread.
 #[inline(always)]
-pub(super) unsafe fn share_owned(counts: &AtomicU64) {
+pub(super) unsafe fn share_owned(counts: &Counts) {
     // Acquires from the store in `Record::store_if_owner`.
-    let word = counts.load(Acquire);
+    let word = counts.0.load(Acquire);
     if is_unique(word) {
         // Relaxed: another thread can reach the object only by synchronising with this one.
-        counts.store(UNIQUE, Relaxed);
+        counts.0.store(UNIQUE, Relaxed);
     } else if is_biased(word) {
         share_slowly(counts);
     }
@@ -125,9 +124,10 @@ pub(crate) fn is_owned_here(counts: &Counts) -> bool {
 }
 
 #[inline(always)]
-fn store_as_owner(counts: &AtomicU64, word: u64, max_extra: u64, new: u64) -> bool {
+fn store_as_owner(counts: &Counts, word: u64, max_extra: u64, new: u64) -> bool {
     may_be_biased(word)
-        && owner::record().is_some_and(|record| record.store_if_owner(counts, word, max_extra, new))
+        && owner::record()
+            .is_some_and(|record| record.store_if_owner(&counts.0, word, max_extra, new))
 }
 
 nounwind! {
@@ -135,21 +135,21 @@ nounwind! {
     /// does neither once the word's tag is retired.
     #[cold]
     #[inline(never)]
-    fn share_slowly(counts: &AtomicU64) {
+    fn share_slowly(counts: &Counts) {
         let shared = |word| extra(word) * STRONG;
-        let word = counts.load(Relaxed);
+        let word = counts.0.load(Relaxed);
         let Some(tag) = Tag::of(word) else { return };
         if store_as_owner(counts, word, MAX_EXTRA, shared(word)) {
             return;
         }
-        // SAFETY: a count word gets its tag only from `first_word`, which has it from a record.
+        // SAFETY: by the invariant of `Counts`, a record gave out the word's tag.
         unsafe { Record::of(tag) }.revoke(tag);
         // `revoke` has acquired the owner's last store, which may be later than the load above.
-        let word = counts.load(Relaxed);
+        let word = counts.0.load(Relaxed);
         if is_biased(word) {
             // It fails only if another thread has made the word shared. Relaxed: an exchange
             // continues the release sequence of the owner's last store.
-            let _ = counts.compare_exchange(word, shared(word), Relaxed, Relaxed);
+            let _ = counts.0.compare_exchange(word, shared(word), Relaxed, Relaxed);
         }
     }
 }

@@ -1,7 +1,6 @@
 //! Stands in for this folder when the `biased` feature is off: every count word is shared.
 
 use super::count::{Counts, UNIQUE};
-use crate::runtime::sync::atomic::AtomicU64;
 
 #[inline(always)]
 pub(super) fn first_word() -> u64 {
@@ -24,12 +23,12 @@ pub(super) fn strong_count(_: u64) -> Option<usize> {
 }
 
 #[inline(always)]
-pub(super) fn try_retain(_: &AtomicU64) -> bool {
+pub(super) fn try_retain(_: &Counts) -> bool {
     false
 }
 
 #[inline(always)]
-pub(super) fn try_release(_: &AtomicU64, _: u64) -> bool {
+pub(super) fn try_release(_: &Counts, _: u64) -> bool {
     false
 }
 
@@ -49,12 +48,12 @@ pub(super) fn died_unique(word: u64) -> bool {
 }
 
 #[inline(always)]
-pub(super) fn share(_: &AtomicU64) {}
+pub(super) fn share(_: &Counts) {}
 
 /// # Safety
 ///
 /// It has no preconditions with the feature off.
 #[inline(always)]
-pub(super) unsafe fn share_owned(_: &AtomicU64) {}
+pub(super) unsafe fn share_owned(_: &Counts) {}
 
 pub(crate) fn end() {}

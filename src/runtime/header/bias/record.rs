@@ -99,7 +99,7 @@ impl Record {
         // Pairs with the heavy fence in `revoke` and `revoke_all`.
         fence::light();
         // One comparison tests both the tag and the count.
-        let owned = word.wrapping_sub(self.live.load(Relaxed)) <= max_extra;
+        let owned = word ^ self.live.load(Relaxed) <= max_extra;
         if owned {
             // Releases this thread's uses of the value to whoever finds the object unique. A
             // retain does so too, since a store ends the release sequence of the one before it.
