@@ -9,6 +9,7 @@ pub type Value = [usize; 3];
 pub struct Api {
     pub make: fn(usize) -> Retained<Value>,
     pub release: fn(Retained<Value>),
+    pub drop: fn(Retained<Value>),
     pub make_slot: fn(usize) -> Slot<Value>,
     pub write: fn(&Slot<Value>, usize),
     /// Reads the slot, and lends what it read to the closure.

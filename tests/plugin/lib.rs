@@ -15,7 +15,9 @@ static ALLOCATOR: allocator::Checking = allocator::Checking;
 #[unsafe(no_mangle)]
 pub static TEST_PLUGIN_API: Api = Api {
     make,
-    release: drop,
+    // Through a function pointer, diagnostics would not learn this line.
+    release: |object| Retained::release(object),
+    drop,
     make_slot: |n| Slot::new(make(n)),
     write: |slot, n| slot.set(make(n)),
     read: |slot, look| AutoreleasePool::scope(|pool| look(&slot.get(pool))),

@@ -1,5 +1,8 @@
 //! A forked child can use the crate, whatever the parent's other threads were doing.
 
+#[cfg(feature = "diagnostics")]
+mod diagnostics;
+
 use std::hint::black_box;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::atomic::{AtomicBool, Ordering};

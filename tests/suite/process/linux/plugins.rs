@@ -3,6 +3,9 @@
 #[path = "../../../plugin/api.rs"]
 mod api;
 
+#[cfg(feature = "diagnostics")]
+mod diagnostics;
+
 use std::hint::black_box;
 use std::path::PathBuf;
 use std::sync::Barrier;
