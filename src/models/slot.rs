@@ -194,6 +194,22 @@ fn a_scan_gets_past_a_record_whose_thread_is_ending() {
 }
 
 #[test]
+fn a_writer_that_was_the_only_reader_sees_a_new_one() {
+    model(4, || {
+        let census = Census::default();
+        let (slot, new) = (slot(&census, 1), Retained::new(census.value(2)));
+        assert_eq!(slot.load().read(), 1);
+        let newcomer = spawn({
+            let slot = Rc::clone(&slot);
+            move || slot.get(&AutoreleasePool::new()).read()
+        });
+        slot.set(new);
+        assert!(matches!(newcomer.join().unwrap(), 1 | 2));
+        assert_eq!(census.alive(), 1);
+    });
+}
+
+#[test]
 fn a_writer_frees_an_orphan_only_after_its_last_withdrawal_and_every_scan() {
     model(2, || {
         let census = Census::default();

@@ -61,7 +61,11 @@ impl Readers {
     #[inline(always)]
     fn for_each_debt(self, object: HeaderPtr, visit: impl FnMut(&HazardSlot)) {
         if let Some(domain) = self.domain() {
-            domain.for_each_debt(object, self.0.addr() & Self::IN_RECORDS != 0, visit);
+            let in_records = self.0.addr() & Self::IN_RECORDS != 0;
+            // SAFETY: readers with a domain are not `NO_FIELD`. The record is used only in this
+            // call, whose visitors are this module's own code.
+            let own_record = unsafe { thread::record_for(self) };
+            domain.for_each_debt(object, in_records, own_record, visit);
         }
     }
 

@@ -67,6 +67,7 @@ impl Domain {
         &self,
         object: HeaderPtr,
         in_records: bool,
+        own_record: Option<&Record>,
         mut visit: impl FnMut(&HazardSlot),
     ) {
         let mut check = |slot: &HazardSlot| {
@@ -78,18 +79,32 @@ impl Domain {
         if !in_records {
             return;
         }
-        let scan = self.scans.begin(object.as_ptr().addr());
-        let mut link = &self.records;
-        // The load pairs with the stores in `Registry::link` and `Registry::unlink`.
-        // SAFETY: by the invariant a link is null or leads to a record that outlasts `scan`.
-        while let Some(record) = unsafe { link.load(SeqCst).as_ref() } {
-            record.for_each_slot_of(object.as_ptr(), &mut check);
-            link = &record.next;
+        // No other thread frees this thread's record, so a list of just that needs no counted scan.
+        // The loads pair with the stores in `Registry::link` and `Registry::unlink`.
+        if let Some(own) = own_record
+            && ptr::eq(own, self.records.load(SeqCst))
+            && own.next.load(SeqCst).is_null()
+        {
+            own.for_each_slot_of(object.as_ptr(), check);
+        } else {
+            self.scan(object, check);
         }
-        drop(scan);
         // Relaxed: it is only a hint, and the next write sees it.
         if self.untidy.load(Relaxed) && self.is_own() {
             registry::try_tidy();
+        }
+    }
+
+    /// Visits every record's slots in which `object` may be.
+    #[inline(always)]
+    fn scan(&self, object: HeaderPtr, mut visit: impl FnMut(&HazardSlot)) {
+        let _scan = self.scans.begin(object.as_ptr().addr());
+        let mut link = &self.records;
+        // The load pairs with the stores in `Registry::link` and `Registry::unlink`.
+        // SAFETY: by the invariant a link is null or leads to a record that outlasts `_scan`.
+        while let Some(record) = unsafe { link.load(SeqCst).as_ref() } {
+            record.for_each_slot_of(object.as_ptr(), &mut visit);
+            link = &record.next;
         }
     }
 }

@@ -47,7 +47,7 @@ impl ThreadState {
 ///
 /// # Safety
 ///
-/// `readers` is from a field. The caller stops using the result before it returns or runs users'
+/// `readers` is not `NO_FIELD`, as no field's is. The caller stops using the result before it returns or runs users'
 /// code, apart from the slots that it has filled.
 #[inline(always)]
 pub(super) unsafe fn record_for<'a>(readers: Readers) -> Option<&'a Record> {
