@@ -41,15 +41,6 @@ impl<T: ?Sized> Retained<T> {
     }
 }
 
-impl<T: Copy> Retained<[T]> {
-    #[inline(always)]
-    #[cfg_attr(feature = "diagnostics", track_caller)]
-    pub(crate) fn copy_of(elements: &[T]) -> Self {
-        // SAFETY: copying the bytes of `Copy` elements clones them.
-        unsafe { Self::move_from(NonNull::from(elements)) }
-    }
-}
-
 impl<T: Clone> From<&[T]> for Retained<[T]> {
     #[inline]
     #[cfg_attr(feature = "diagnostics", track_caller)]

@@ -20,7 +20,6 @@ cfg_select! {
 }
 
 /// Whether the `diagnostics` feature is on.
-#[allow(dead_code, reason = "not every set of features asks")]
 pub(crate) const ENABLED: bool = cfg!(feature = "diagnostics");
 
 /// A line of the user's program.
