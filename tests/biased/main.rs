@@ -6,6 +6,8 @@
 #[path = "../suite/common/mod.rs"]
 mod common;
 mod owner;
+#[cfg(all(target_env = "gnu", not(autorelease_check)))]
+mod plugins;
 mod process;
 mod revocation;
 #[cfg(not(autorelease_emulated))]
@@ -13,6 +15,10 @@ mod sandbox;
 mod stress;
 
 use autorelease::{Retained, biased};
+
+/// The plugin's allocator, so that each can free the other's blocks.
+#[global_allocator]
+static ALLOCATOR: common::allocator::Checking = common::allocator::Checking;
 
 /// Makes an object, and checks that it is biased to this thread.
 #[track_caller]

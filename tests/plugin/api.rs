@@ -8,6 +8,8 @@ pub type Value = [usize; 3];
 #[derive(Clone, Copy)]
 pub struct Api {
     pub make: fn(usize) -> Retained<Value>,
+    /// Enables biased counts and makes a biased object. It needs the `biased` feature.
+    pub make_biased: fn(usize) -> Retained<Value>,
     pub release: fn(Retained<Value>),
     pub drop: fn(Retained<Value>),
     pub make_slot: fn(usize) -> Slot<Value>,

@@ -15,6 +15,7 @@ static ALLOCATOR: allocator::Checking = allocator::Checking;
 #[unsafe(no_mangle)]
 pub static TEST_PLUGIN_API: Api = Api {
     make,
+    make_biased,
     // Through a function pointer, diagnostics would not learn this line.
     release: |object| Retained::release(object),
     drop,
@@ -30,6 +31,29 @@ pub static TEST_PLUGIN_API: Api = Api {
 
 fn make(n: usize) -> Retained<Value> {
     Retained::new([n; 3])
+}
+
+/// This package gets the crate with the host's features, and cannot test for them. If the crate has
+/// a `biased` module, the import in `make_biased` hides this one.
+#[allow(dead_code)]
+mod biased {
+    pub fn enable() -> Result<(), &'static str> {
+        Err("the feature is off")
+    }
+
+    pub fn is_biased<T>(_: &T) -> bool {
+        false
+    }
+}
+
+fn make_biased(n: usize) -> Retained<Value> {
+    #[allow(unused_imports)]
+    use autorelease::*;
+
+    biased::enable().unwrap();
+    let object = make(n);
+    assert!(biased::is_biased(&object));
+    object
 }
 
 fn work() {

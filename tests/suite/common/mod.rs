@@ -9,6 +9,8 @@ pub mod exit;
 #[cfg(unix)]
 pub mod fork;
 pub mod logger;
+#[cfg(all(target_os = "linux", target_env = "gnu", not(autorelease_check)))]
+pub mod plugin;
 
 use std::any::Any;
 use std::panic::{self, AssertUnwindSafe};

@@ -19,8 +19,7 @@ fn leave_room_for(bytes: usize) {
 fn objects_map_little_more_than_their_size_in_few_mappings() {
     use autorelease::Retained;
 
-    use super::mappings;
-
+    let mappings = || std::fs::read_to_string("/proc/self/maps").unwrap();
     alone(|| {
         let (size, count) = (status("VmSize"), mappings().lines().count());
         let objects = Vec::from_iter((0..MIB / 4).map(|_| Retained::new([0_u8; 900])));

@@ -14,10 +14,6 @@ fn status(key: &str) -> usize {
     kib.parse::<usize>().unwrap() << 10
 }
 
-fn mappings() -> String {
-    std::fs::read_to_string("/proc/self/maps").unwrap()
-}
-
 /// Sets a soft limit of this process.
 fn set_limit(resource: libc::c_int, bytes: usize) {
     // SAFETY: all zeros is a valid `rlimit`, and both calls get a pointer to one.

@@ -1,58 +1,20 @@
 //! A host and a shared library, each with its own copy of the crate.
 
-#[path = "../../../plugin/api.rs"]
-mod api;
-
 #[cfg(feature = "diagnostics")]
 mod diagnostics;
 
 use std::hint::black_box;
-use std::path::PathBuf;
 use std::sync::Barrier;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::{fs, thread};
+use std::thread;
 
 use autorelease::{AutoreleasePool, Retained, Slot};
-use libloading::Library;
 
-use self::api::Api;
 use super::main_thread::on_main_thread;
-use super::{mappings, status};
+use super::status;
+use crate::common::plugin::File;
 use crate::common::{alone, in_child, on_thread};
 use crate::process::exit::CLEAN_EXIT;
-
-/// A copy of the library under a name of its own, so that the loader takes it for a new one.
-struct File(PathBuf);
-
-impl File {
-    fn new(name: &str) -> Self {
-        let built = std::env::current_exe().unwrap();
-        let built = built.with_file_name("libtest_plugin.so");
-        let copy = built.with_file_name(format!("plugin-{}-{name}.so", std::process::id()));
-        fs::copy(built, &copy).unwrap();
-        Self(copy)
-    }
-
-    /// The functions may be called only while the library is loaded.
-    fn load(&self) -> (Library, Api) {
-        // SAFETY: it is `test_plugin`, built with this binary, and the symbol has that type.
-        unsafe {
-            let library = Library::new(&self.0).unwrap();
-            let api = **library.get::<*const Api>(b"TEST_PLUGIN_API").unwrap();
-            (library, api)
-        }
-    }
-
-    fn is_loaded(&self) -> bool {
-        mappings().contains(self.0.file_name().unwrap().to_str().unwrap())
-    }
-}
-
-impl Drop for File {
-    fn drop(&mut self) {
-        fs::remove_file(&self.0).unwrap();
-    }
-}
 
 /// Checks that `cycle`, which loads and unloads the library, leaves at most 4 KiB behind.
 fn assert_frees_its_memory(mut cycle: impl FnMut(usize)) {

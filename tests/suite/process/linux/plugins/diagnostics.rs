@@ -3,8 +3,8 @@
 use autorelease::diagnostics::{check_leaks, live_objects};
 use autorelease::{Retained, raw};
 
-use super::api::Value;
 use super::{File, assert_frees_its_memory};
+use crate::common::plugin::api::Value;
 use crate::common::{alone, in_child, on_thread, panic_message};
 
 /// Runs `body` in a process where every copy of the crate has zombies on.
