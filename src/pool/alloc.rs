@@ -144,7 +144,8 @@ pub(super) fn alloc_iter<T>(
     match claimed.map(|layout| (no_drop_class(layout), layout.size())) {
         Some((Some(class), _)) => {
             let frame = pool.frame();
-            let first = frame.alloc_no_drop(class).cast::<T>();
+            // SAFETY: `no_drop_class` gave the class.
+            let first = unsafe { frame.alloc_no_drop(class) }.cast::<T>();
             let unfinished = Unfinished(pool, frame);
             let mut filled = 0;
             for (index, item) in (0..len).zip(&mut items) {

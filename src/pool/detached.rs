@@ -165,9 +165,7 @@ pool_methods!(DetachedPool, handle: [+ Send], value: [+ Send + Sync]);
 impl Drop for DetachedPool {
     #[inline]
     fn drop(&mut self) {
-        let panic = self.drain_all();
-        // SAFETY: the frame has drained, and `&mut self` is the only way to it.
-        unsafe { self.frame.give_up_runs(true) };
-        panics::resume(panic);
+        // SAFETY: everything that the pool lent borrowed it, and the frame is only dropped after this.
+        panics::resume(unsafe { self.frame.drain_for_good() });
     }
 }

@@ -214,12 +214,12 @@ impl SharedPool {
                         .map(|turn| (turn, index)),
                 );
             }
-            for part in &parts {
-                part.frame.drain_reporting(&mut report);
-            }
-            parts[1..]
+            self.root.frame.drain_reporting(&mut report);
+            // Their turns are over, so they have no destructor left to run.
+            let panics = parts[1..]
                 .iter()
-                .for_each(|part| part.frame.give_up_runs(true));
+                .filter_map(|part| part.frame.drain_for_good());
+            panics.for_each(report);
         }
         self.root.children.take();
         self.root.turn.set(0);
@@ -263,9 +263,17 @@ pool_methods!(SharedPool, handle: [+ Send], value: [+ Send + Sync]);
 impl Drop for SharedPool {
     #[inline]
     fn drop(&mut self) {
-        let panic = self.drain_all();
-        // SAFETY: the frame has drained, and `&mut self` is the only way to it.
-        unsafe { self.root.frame.give_up_runs(true) };
-        panics::resume(panic);
+        let panic = self
+            .root
+            .children
+            .get()
+            .is_some()
+            .then(|| self.drain_in_turns());
+        // SAFETY: everything that the pool lent borrowed it, and the frame is only dropped after this.
+        panics::resume(
+            panic
+                .flatten()
+                .or(unsafe { self.root.frame.drain_for_good() }),
+        );
     }
 }

@@ -215,7 +215,7 @@ pub(super) fn make_room_on_top() -> Option<NodeRef> {
             Some(stack.top.get()).filter(|&top| top != stack.root.get())
         })
     };
-    if let Some(warn) = top()?.frame.growth_warning() {
+    if let Some(warn) = top()?.frame.growth_warning(1) {
         warn();
     }
     top().inspect(|top| top.frame.grow())

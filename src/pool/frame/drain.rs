@@ -30,6 +30,26 @@ impl Frame {
         unsafe { if self.try_drain() { None } else { slowly(self) } }
     }
 
+    /// Sends every release, and leaves the runs to this thread's next frame. Returns the first panic.
+    ///
+    /// # Safety
+    ///
+    /// Neither the frame nor what it lent is used again, except to drop it.
+    #[inline]
+    #[must_use]
+    pub(in crate::pool) unsafe fn drain_for_good(&self) -> Option<Panic> {
+        let mut first = None;
+        // SAFETY: nothing that was lent is used again, and the runs go once no entry is left.
+        unsafe {
+            self.release_without_calls();
+            while !self.entries.is_empty() {
+                self.release_to_marker(|payload| keep_first(&mut first, payload));
+            }
+            self.give_up_runs(true);
+        }
+        first
+    }
+
     /// Drains for as long as that takes no call, and returns whether that was all. Having no calls,
     /// it has no registers to save.
     ///
@@ -104,33 +124,48 @@ impl Frame {
         &self,
         mut report: impl FnMut(Panic),
     ) -> Option<u64> {
-        let mut marker = None;
-        let mut release_all = || {
-            // SAFETY: each entry has just left the frame, and nothing borrows through any.
-            unsafe {
-                while let Some(place) = self.entries.pop() {
-                    let entry = place.read();
-                    if let Some((object, class)) = entry.as_no_drop() {
-                        object.release_no_drop(class);
-                        self.release_without_calls();
-                    } else if !entry.is_blank() {
-                        entry.release(self);
-                    } else if let Some(number) = entry.as_marker() {
-                        self.uncounted.update(|uncounted| uncounted - 1);
-                        return marker = Some(number);
-                    } else {
-                        self.abandon(place);
-                    }
+        // A drop guard would abort on the second panic. Catching and going round again does not.
+        loop {
+            let mut marker = None;
+            let release = || {
+                stack::with_room(
+                    #[inline(always)]
+                    // SAFETY: nothing that was lent is used again.
+                    || marker = unsafe { self.release_until_panic() },
+                );
+            };
+            match panic::catch_unwind(AssertUnwindSafe(release)) {
+                Ok(()) => return marker,
+                Err(payload) => report(payload),
+            }
+        }
+    }
+
+    /// Does the work of [`Frame::release_to_marker`], as far as the first destructor that panics.
+    ///
+    /// # Safety
+    ///
+    /// Nothing that was lent from this frame is used again.
+    #[inline(always)]
+    unsafe fn release_until_panic(&self) -> Option<u64> {
+        // SAFETY: each entry has just left the frame, and nothing borrows through any.
+        unsafe {
+            loop {
+                let place = self.entries.pop()?;
+                let entry = place.read();
+                if let Some((object, class)) = entry.as_no_drop() {
+                    object.release_no_drop(class);
+                    self.release_without_calls();
+                } else if !entry.is_blank() {
+                    entry.release(self);
+                } else if let Some(number) = entry.as_marker() {
+                    self.uncounted.update(|uncounted| uncounted - 1);
+                    return Some(number);
+                } else {
+                    self.abandon(place);
                 }
             }
-        };
-        // A drop guard would abort on the second panic. Catching and going round again does not.
-        while let Err(payload) =
-            panic::catch_unwind(AssertUnwindSafe(|| stack::with_room(&mut release_all)))
-        {
-            report(payload);
         }
-        marker
     }
 
     /// Frees what is too large to keep, and undoes whatever else made the frame untidy.

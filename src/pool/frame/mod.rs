@@ -225,7 +225,7 @@ impl Frame {
     #[cold]
     fn warn_and_grow(&self) {
         // The warning comes first, since the logger may push entries of its own.
-        if let Some(warn) = self.growth_warning() {
+        if let Some(warn) = self.growth_warning(1) {
             warn();
         }
         self.grow();
@@ -235,10 +235,18 @@ impl Frame {
         warnings::growth_threshold().max(self.reserved)
     }
 
-    /// The warning to log, if the next object is the first past the threshold.
-    pub(super) fn growth_warning(&self) -> Option<impl FnOnce() + use<>> {
+    /// Logs the warning, if the newest object is the first past the threshold.
+    #[cold]
+    fn warn_if_past_threshold(&self) {
+        if let Some(warn) = self.growth_warning(0) {
+            warn();
+        }
+    }
+
+    /// The warning to log, if with `more` objects the frame is past the threshold for the first time.
+    pub(super) fn growth_warning(&self, more: usize) -> Option<impl FnOnce() + use<>> {
         let (threshold, opened_at) = (self.threshold(), self.opened_at.get());
-        if self.warned.get() || self.promised.get() < threshold || self.len() < threshold {
+        if self.warned.get() || self.promised.get() < threshold || self.len() + more <= threshold {
             return None;
         }
         self.warned.set(true);

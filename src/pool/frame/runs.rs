@@ -19,7 +19,7 @@ use super::{Entry, Frame};
 use crate::retained::Retained;
 use crate::runtime::header::HeaderPtr;
 use crate::runtime::heap::{Class, WINDOW};
-use crate::runtime::thread;
+use crate::runtime::{nounwind, thread};
 
 /// A frame makes this many objects by way of the heap before it sets up runs, so that a pool of a
 /// few objects takes no more memory than they need.
@@ -163,29 +163,43 @@ impl Frame {
 
     /// Makes an object with no drop glue, which the frame keeps until it drains. The caller writes
     /// the value. It may run the logger first.
+    ///
+    /// # Safety
+    ///
+    /// `no_drop_class` gave the class.
     #[inline(always)]
-    pub(in crate::pool) fn alloc_no_drop(&self, class: Class) -> NonNull<u8> {
-        // SAFETY: it is that class's cursor.
-        let object = unsafe { self.runs().cursors[cursor_index(class, false)].pop(class) };
-        object
-            .unwrap_or_else(|| self.alloc_no_drop_slowly(class))
-            .value()
+    pub(in crate::pool) unsafe fn alloc_no_drop(&self, class: Class) -> NonNull<u8> {
+        // SAFETY: it is that class's cursor, and the class is one that a pool may use.
+        unsafe {
+            let object = self.runs().cursors[cursor_index(class, false)].pop(class);
+            object
+                .unwrap_or_else(|| self.alloc_no_drop_slowly(class))
+                .value()
+        }
     }
 
+    /// # Safety
+    ///
+    /// `no_drop_class` gave the class.
     #[cold]
     #[inline(never)]
-    fn alloc_no_drop_slowly(&self, class: Class) -> HeaderPtr {
-        self.pop_from_next_window(class, false).unwrap_or_else(|| {
-            self.make_room();
-            let object = HeaderPtr::allocate_no_drop(class);
-            // SAFETY: room has just been made, and the entry takes the new object's count.
-            unsafe { self.push(Entry::of_no_drop(object, class).lent()) };
-            object
-        })
+    unsafe fn alloc_no_drop_slowly(&self, class: Class) -> HeaderPtr {
+        // SAFETY: the class is one that a pool may use. Room is made before the entry is pushed, and
+        // the entry takes the new object's count.
+        unsafe {
+            self.pop_from_next_window(class, false).unwrap_or_else(|| {
+                self.make_room();
+                let object = HeaderPtr::allocate_in_class(class);
+                self.push(Entry::of_no_drop(object, class).lent());
+                object
+            })
+        }
     }
 
-    /// Makes an object with drop glue, which the frame releases when it drains. It may run the
-    /// logger first.
+    /// Makes an object with drop glue, which the frame releases when it drains.
+    ///
+    /// The logger, which may panic, runs only once the value is in place. If anything before that
+    /// could unwind, every value would take a detour through the stack, ready to be dropped.
     ///
     /// # Safety
     ///
@@ -197,48 +211,79 @@ impl Frame {
         // SAFETY: it is that class's cursor. Either way the frame has room for an entry, and the
         // block is one of `T`'s class with one count, which the entry takes.
         unsafe {
-            let fast = if self.has_room() {
-                cursor.pop(class)
-            } else {
-                None
-            };
-            let (object, in_run) = match fast {
-                Some(object) => (object, true),
-                None => self.block_with_entry_slowly(class),
-            };
-            let place = object.value().cast::<T>();
+            if self.has_room()
+                && let Some(object) = cursor.pop(class)
+            {
+                let place = object.value().cast::<T>();
+                place.write(value);
+                self.push(Entry::inline(InRun(place)).lent());
+                return place;
+            }
+            let mut in_run = true;
+            let place = self
+                .block_with_entry_slowly(class, &mut in_run)
+                .value()
+                .cast::<T>();
             place.write(value);
-            let entry = if in_run {
-                Entry::inline(InRun(place))
-            } else {
-                Entry::inline(Retained::from_value_ptr(place))
+            let entry = match in_run {
+                true => Entry::inline(InRun(place)),
+                false => Entry::inline(Retained::from_value_ptr(place)),
             };
             self.push(entry.lent());
+            if self.counting.get() {
+                self.warn_if_past_threshold();
+            }
             place
         }
     }
 
-    /// Makes room for an entry, and returns a block and whether it lies in a run.
-    #[cold]
-    #[inline(never)]
-    fn block_with_entry_slowly(&self, class: Class) -> (HeaderPtr, bool) {
-        self.make_room();
-        // SAFETY: it is that class's cursor.
-        let object = unsafe { self.runs().cursors[cursor_index(class, true)].pop(class) };
-        match object.or_else(|| self.pop_from_next_window(class, true)) {
-            Some(object) => (object, true),
-            None => (HeaderPtr::allocate_no_drop(class), false),
+    nounwind! {
+        /// Makes room for an entry, and returns a block. It clears `in_run` if that is from the heap.
+        ///
+        /// # Safety
+        ///
+        /// `no_drop_class` gave the class.
+        #[cold]
+        #[inline(never)]
+        unsafe fn block_with_entry_slowly(&self, class: Class, in_run: &mut bool) -> HeaderPtr {
+            if !self.has_room() {
+                self.grow();
+            }
+            // SAFETY: it is that class's cursor, and the class is one that a pool may use.
+            unsafe {
+                let object = self.runs().cursors[cursor_index(class, true)].pop(class);
+                object.or_else(|| self.pop_from_next_window(class, true)).unwrap_or_else(|| {
+                    *in_run = false;
+                    HeaderPtr::allocate_in_class(class)
+                })
+            }
         }
     }
 
     /// Refills a cursor that has no blocks, and takes one. It returns `None` if the frame is not
     /// using runs: it is still small, or it is counting each object.
-    #[inline]
-    fn pop_from_next_window(&self, class: Class, has_entries: bool) -> Option<HeaderPtr> {
-        if !self.has_runs() {
-            self.count_towards_runs();
-            return None;
+    ///
+    /// # Safety
+    ///
+    /// `no_drop_class` gave the class.
+    #[inline(always)]
+    unsafe fn pop_from_next_window(&self, class: Class, has_entries: bool) -> Option<HeaderPtr> {
+        if self.has_runs() {
+            // SAFETY: the frame has runs, and the class is one that a pool may use.
+            return unsafe { self.advance_and_pop(class, has_entries) };
         }
+        self.objects_before_runs.update(|objects| objects + 1);
+        if self.has_runs() {
+            self.set_up_runs();
+        }
+        None
+    }
+
+    /// # Safety
+    ///
+    /// The frame has runs of its own, and `no_drop_class` gave the class.
+    #[inline(never)]
+    unsafe fn advance_and_pop(&self, class: Class, has_entries: bool) -> Option<HeaderPtr> {
         if self.counting.get() {
             return None;
         }
@@ -274,16 +319,12 @@ impl Frame {
         self.objects_before_runs.get() == OBJECTS_BEFORE_RUNS
     }
 
-    /// Counts an object of a frame that has no runs, and sets some up for the next if it is time.
     #[cold]
-    fn count_towards_runs(&self) {
-        self.objects_before_runs.update(|objects| objects + 1);
-        if self.has_runs() {
-            let spare = thread::with(|local| local.pools.spare_runs.take());
-            let runs = spare.unwrap_or_else(|| Box::new(Runs::new()));
-            self.runs.set(NonNull::from(Box::leak(runs)));
-            self.promise(self.runs_capacity());
-        }
+    fn set_up_runs(&self) {
+        let spare = thread::with(|local| local.pools.spare_runs.take());
+        let runs = spare.unwrap_or_else(|| Box::new(Runs::new()));
+        self.runs.set(NonNull::from(Box::leak(runs)));
+        self.promise(self.runs_capacity());
     }
 
     /// Notes that a block has left the frame's runs.
@@ -389,20 +430,18 @@ impl Frame {
         size_of::<Runs>() + unsafe { self.runs().trim(limit.saturating_sub(size_of::<Runs>())) }
     }
 
-    /// Takes the frame's runs away, and leaves them to this thread's next frame if `recycle`.
+    /// Rewinds the frame's runs and takes them away. It leaves them to this thread's next frame if `recycle`.
     ///
     /// # Safety
     ///
-    /// The frame is drained, and no other reference to it is in use.
+    /// The frame has no entries, and neither what it lent nor another reference to it is in use.
     #[inline]
-    pub(in crate::pool) unsafe fn give_up_runs(&self, recycle: bool) {
+    pub(super) unsafe fn give_up_runs(&self, recycle: bool) {
         if self.has_runs() {
-            if self.counting.get() {
-                // SAFETY: the frame is drained. This gives the closed cursors their blocks back.
-                unsafe { self.rewind_runs() };
-            }
+            // SAFETY: the frame has no entries, and nothing that it lent is used again.
+            unsafe { self.rewind_runs() };
             self.objects_before_runs.set(0);
-            // SAFETY: `count_towards_runs` leaked this box, the frame has let go of it, and none of its
+            // SAFETY: `set_up_runs` leaked this box, the frame has let go of it, and none of its
             // blocks is in use.
             let runs = unsafe { Box::from_raw(self.runs.replace(NO_RUNS).as_ptr()) };
             if recycle {

@@ -3,22 +3,21 @@
 use std::alloc::Layout;
 use std::ptr::NonNull;
 
-use super::layout::largest_value;
 use super::{Counts, HeaderPtr, no_drop_class};
 use crate::runtime::heap::{self, Class};
-use crate::runtime::hooks::Origin;
 
 impl HeaderPtr {
-    /// Allocates a unique object, with room for any value for whose layout [`no_drop_class`] gives
-    /// `class`. The caller writes the value.
-    #[inline]
-    pub(crate) fn allocate_no_drop(class: Class) -> Self {
-        Self::allocate(
-            Origin::INTERNAL,
-            largest_value(class),
-            Counts::unique(),
-            false,
-        )
+    /// Allocates a unique object in a block of `class`. The caller writes the value.
+    ///
+    /// # Safety
+    ///
+    /// [`no_drop_class`] gave the class.
+    #[inline(always)]
+    pub(crate) unsafe fn allocate_in_class(class: Class) -> Self {
+        let block = heap::alloc_small(class);
+        // SAFETY: the block is new, and of such a class.
+        unsafe { Self::write_unique(block) };
+        Self(block.cast())
     }
 
     /// Writes the header of a unique object.

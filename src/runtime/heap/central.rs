@@ -35,25 +35,26 @@ global! {
 /// What [`take`] found, beside its runs.
 pub(super) struct Taken {
     pub(super) page: Page,
-    /// The blocks that were searched. None of them is now free in the page.
+    /// The blocks that were searched, which include the runs.
     pub(super) range: Range<usize>,
-    /// More of the blocks taken, if a list was acceptable. Its last link is `None`.
+    /// More blocks of the page, in a list whose last link is `None`.
     pub(super) list: Link,
+    pub(super) list_len: usize,
 }
 
-/// Takes at least one free block, from a range of at most `want` neighbours in one page, and passes
-/// the runs to `receive`. With `accept_list`, returned blocks may stay in their list.
+/// Takes at least one free block of one page, and passes the runs among them to `receive`.
 ///
-/// A `want` below 64 is a power of two, and the range is aligned to it.
+/// The runs lie in a range of at most `want` blocks, which is a power of two. If the page has a list
+/// of returned blocks, up to `most_in_list` may come as a list instead.
 pub(super) fn take(
     class: Class,
     want: usize,
-    accept_list: bool,
+    most_in_list: usize,
     mut receive: impl FnMut(Run),
 ) -> Taken {
     let central = Central::get();
     let mut masks = [0; WINDOWS];
-    let taken = central.take_from_listed(class, want, accept_list, &mut masks);
+    let taken = central.take_from_listed(class, want, most_in_list, &mut masks);
     let taken = taken.unwrap_or_else(|| {
         let used = want.min(page::capacity(class));
         masks[..used / WINDOW].fill(u64::MAX);
@@ -64,6 +65,7 @@ pub(super) fn take(
             page: central.new_page(class, used),
             range: 0..used,
             list: None,
+            list_len: 0,
         }
     });
     let mut window = taken.range.start / WINDOW;
@@ -82,7 +84,7 @@ pub(super) fn take(
 
 /// Takes between one and `want` blocks for a pool, and passes their runs to `receive`.
 pub(crate) fn take_runs(class: Class, want: usize, receive: impl FnMut(Run)) {
-    take(class, want.next_power_of_two(), false, receive);
+    take(class, want.next_power_of_two(), 0, receive);
 }
 
 /// Returns the blocks of runs to their pages.
@@ -98,11 +100,28 @@ pub(crate) unsafe fn return_runs(runs: impl IntoIterator<Item = Run>, class: Cla
             // A whole page is two runs, and goes back fastest in one piece.
             let page = Page::of(run.base);
             match runs.next_if(|next| Page::of(next.base) == page) {
-                Some(next) => return_blocks(page, class, &[run, next], None),
-                None => return_blocks(page, class, &[run], None),
+                Some(next) => return_runs_of(page, class, &[run, next]),
+                None => return_runs_of(page, class, &[run]),
             }
         }
     }
+}
+
+/// # Safety
+///
+/// The caller gives up the runs' blocks, which are at least one and all of this page and class.
+pub(super) unsafe fn return_runs_of(page: Page, class: Class, runs: &[Run]) {
+    // SAFETY: the blocks are the page's, and are given up.
+    unsafe { return_blocks(page, class, runs, None) };
+}
+
+/// # Safety
+///
+/// The caller gives up the chain's blocks, which are of this page and class.
+#[inline]
+pub(super) unsafe fn return_chain(page: Page, class: Class, chain: Chain) {
+    // SAFETY: the blocks are the page's, and are given up.
+    unsafe { return_blocks(page, class, &[], Some(chain)) };
 }
 
 /// Returns blocks to their page, and the page to the cache if they are its last.
@@ -110,7 +129,8 @@ pub(crate) unsafe fn return_runs(runs: impl IntoIterator<Item = Run>, class: Cla
 /// # Safety
 ///
 /// The caller gives up the blocks, which are at least one and all of this page and class.
-pub(super) unsafe fn return_blocks(page: Page, class: Class, runs: &[Run], chain: Option<Chain>) {
+#[inline(always)]
+unsafe fn return_blocks(page: Page, class: Class, runs: &[Run], chain: Option<Chain>) {
     let chain_len = chain.as_ref().map_or(0, |chain| chain.len);
     let len = chain_len + runs.iter().map(Run::len).sum::<usize>();
     // SAFETY: the caller's blocks count in `used`, and so keep the page in use, up to the exchange
@@ -141,7 +161,7 @@ pub(super) unsafe fn return_blocks(page: Page, class: Class, runs: &[Run], chain
         if let Some(chain) = &chain {
             // SAFETY: the chain's blocks are the caller's until the exchange succeeds.
             unsafe { chain.tail.cast::<Link>().write(page.link_to(old.returned)) };
-            new.returned = chain.head.addr().get() - page.at(0).addr().get();
+            new.returned = page.offset_of(chain.head);
             new.returned_len += chain.len;
         }
         // SAFETY: `new` accounts for the blocks, and changes `listed` only under the lock.
@@ -237,7 +257,7 @@ impl Central {
         &self,
         class: Class,
         want: usize,
-        accept_list: bool,
+        most_in_list: usize,
         masks: &mut [u64; WINDOWS],
     ) -> Option<Taken> {
         let mut list = self.lists[class.index()].lock();
@@ -248,8 +268,20 @@ impl Central {
             unsafe {
                 let header = page.header();
                 header.debug_check();
-                let whole = want >= header.capacity;
-                let returned = take_returned(page, header, accept_list && whole);
+                // A few blocks are not worth a refill.
+                if most_in_list != 0 && header.state().returned_len >= most_in_list.min(8) {
+                    let (first, list_len) = take_returned(page, most_in_list);
+                    if header.state().returned == 0 {
+                        unlist_if(page, &mut list, |used| !header.has_room(used));
+                    }
+                    return Some(Taken {
+                        page,
+                        range: 0..0,
+                        list: first,
+                        list_len,
+                    });
+                }
+                move_returned_to_bitmap(page, header);
                 let first = header.first_free(header.search.get());
                 // Going round again would find the gaps that were left for being too small.
                 let again = || {
@@ -257,16 +289,11 @@ impl Central {
                         .has_room(header.state().used)
                         .then(|| header.first_free(0))?
                 };
-                let Some(first) = first.or_else(again).or(returned.map(|_| 0)) else {
+                let Some(first) = first.or_else(again) else {
                     unlist_if(page, &mut list, |used| !header.has_room(used));
                     continue;
                 };
-                let start = if whole {
-                    0
-                } else {
-                    first - first % want.min(WINDOW)
-                };
-                let end = header.capacity.min(start + want);
+                let Range { start, end } = page::range_around(first, want, header.capacity);
                 let mut len = 0;
                 for window in start / WINDOW..end.div_ceil(WINDOW) {
                     masks[window] = header.take_bits(window, page::mask_of(window, start, end));
@@ -280,34 +307,60 @@ impl Central {
                 return Some(Taken {
                     page,
                     range: start..end,
-                    list: returned,
+                    list: None,
+                    list_len: 0,
                 });
             }
         }
     }
 }
 
-/// Empties the page's list of returned blocks: into the result if `keep`, else into the bitmap.
+/// Takes up to `most` blocks, and at least one, from the front of the page's list of returned blocks.
+///
+/// # Safety
+///
+/// The page is in a list whose lock the caller has, and has returned blocks.
+unsafe fn take_returned(page: Page, most: usize) -> (Link, usize) {
+    // SAFETY: the lock keeps the page in use. Other threads only push on the list, so its blocks stay
+    // in it, each starting with a link, until the exchange makes some of them this thread's.
+    unsafe {
+        loop {
+            let old = page.header().state();
+            let (first, len) = (page.at(old.returned), old.returned_len.min(most));
+            let last = (len < old.returned_len).then(|| {
+                (1..len).fold(first, |block, _| {
+                    block.cast::<Link>().read().unwrap_unchecked()
+                })
+            });
+            let rest = last.and_then(|last| last.cast::<Link>().read());
+            let new = State {
+                returned: rest.map_or(0, |rest| page.offset_of(rest)),
+                returned_len: old.returned_len - len,
+                used: old.used + len,
+                ..old
+            };
+            if page.replace_state(old, new) {
+                last.inspect(|last| last.cast::<Link>().write(None));
+                return (Some(first), len);
+            }
+        }
+    }
+}
+
+/// Empties the page's list of returned blocks into its bitmap.
 ///
 /// # Safety
 ///
 /// The page is in a list whose lock the caller has, and `header` is its own.
-unsafe fn take_returned(page: Page, header: &Header, keep: bool) -> Link {
+unsafe fn move_returned_to_bitmap(page: Page, header: &Header) {
     if header.state().returned == 0 {
-        return None;
+        return;
     }
-    // SAFETY: the lock keeps the page in use. The exchange makes the list this thread's, and each
-    // of its blocks starts with a link.
+    // SAFETY: the lock keeps the page in use. The exchange makes the list this thread's, and each of
+    // its blocks starts with a link.
     unsafe {
-        let old = update_state(page, |state| {
-            state.used += if keep { state.returned_len } else { 0 };
-            (state.returned, state.returned_len) = (0, 0);
-        });
-        let mut next = page.link_to(old.returned);
-        if keep {
-            return next;
-        }
-        let mut masks = [0; WINDOWS];
+        let old = update_state(page, |state| (state.returned, state.returned_len) = (0, 0));
+        let (mut next, mut masks) = (page.link_to(old.returned), [0; WINDOWS]);
         while let Some(block) = next {
             let index = page::index_of(block, header.class);
             masks[index / WINDOW] |= 1 << (index % WINDOW);
@@ -316,7 +369,6 @@ unsafe fn take_returned(page: Page, header: &Header, keep: bool) -> Link {
         for (window, &mask) in masks.iter().enumerate().filter(|(_, mask)| **mask != 0) {
             header.set_bits(window, mask);
         }
-        None
     }
 }
 

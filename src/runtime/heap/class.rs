@@ -48,10 +48,15 @@ impl Class {
     /// The size of this class's blocks.
     #[inline(always)]
     pub(crate) const fn size(self) -> usize {
-        if self.0 <= LAST_EVEN_STEP / STEP {
-            return self.0 * STEP;
-        }
-        (5 + (self.0 - 1) % 4) << ((self.0 - 1) / 4 + 1)
+        const SIZES: &[u16; Class::COUNT] = &{
+            let (mut sizes, mut size) = ([0; _], 0);
+            while size <= LARGEST {
+                sizes[Class::for_size(size).0] = size as u16;
+                size += STEP;
+            }
+            sizes
+        };
+        SIZES[self.index()] as usize
     }
 
     /// The fewest blocks that fill whole cache lines, and at least two of those. Threads that are

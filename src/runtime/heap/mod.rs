@@ -28,6 +28,7 @@
 //! one compare-exchange. The push that returns a page's last block sends the page to the page
 //! cache. So memory never waits for the thread that allocated it, which may be idle or gone.
 
+mod budget;
 mod central;
 pub(crate) mod chunk;
 mod class;
@@ -45,7 +46,9 @@ pub(crate) use central::{at_fork, close, return_runs, take_runs};
 pub(crate) use class::Class;
 pub(crate) use page::{Run, WINDOW, escape_marks, mark_escaped};
 pub(crate) use system::set_usable;
-pub(crate) use thread_cache::{ThreadCache, free_inline as free_small, try_free as try_free_small};
+pub(crate) use thread_cache::{
+    ThreadCache, alloc as alloc_small, free_inline as free_small, try_free as try_free_small,
+};
 
 /// How much of a free is compiled into its caller.
 #[derive(Clone, Copy)]

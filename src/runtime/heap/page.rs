@@ -5,6 +5,7 @@
 //! ```
 
 use std::cell::Cell;
+use std::ops::Range;
 use std::ptr::NonNull;
 
 use super::central::Central;
@@ -68,7 +69,7 @@ impl Run {
     }
 }
 
-/// The part of a header that changes without a lock, packed in one word.
+/// The part of a header that changes without a lock. It is one word.
 #[derive(Clone, Copy)]
 pub(super) struct State {
     /// The offset of the first block of the page's list of returned blocks, or 0.
@@ -81,6 +82,7 @@ pub(super) struct State {
 }
 
 impl State {
+    #[inline(always)]
     fn pack(self) -> u64 {
         self.returned as u64
             | (self.returned_len as u64) << 16
@@ -88,6 +90,7 @@ impl State {
             | u64::from(self.listed) << 63
     }
 
+    #[inline(always)]
     fn unpack(word: u64) -> Self {
         Self {
             returned: usize::from(word as u16),
@@ -144,6 +147,17 @@ pub(super) fn mask_of(window: usize, start: usize, end: usize) -> u64 {
         u64::MAX.unbounded_shl(block.saturating_sub(window * WINDOW).min(WINDOW) as u32)
     };
     from(start) & !from(end)
+}
+
+/// The positions of `want` blocks that include the one at `index`, as far as the page goes. `want` is
+/// a power of two, and the range is aligned to that or to a window.
+pub(super) fn range_around(index: usize, want: usize, capacity: usize) -> Range<usize> {
+    let start = if want >= capacity {
+        0
+    } else {
+        index & !(want.min(WINDOW) - 1)
+    };
+    start..capacity.min(start + want)
 }
 
 impl Page {
@@ -216,6 +230,10 @@ impl Page {
     #[inline(always)]
     pub(super) fn at(self, offset: usize) -> NonNull<u8> {
         self.0.map_addr(|start| start.saturating_add(offset)).cast()
+    }
+
+    pub(super) fn offset_of(self, block: NonNull<u8>) -> usize {
+        block.addr().get() - self.0.addr().get()
     }
 
     /// The block at an offset from a [`State`], where 0 means none.

@@ -1,15 +1,17 @@
 //! A thread's side of the heap: the paths that take no lock and no atomic operation.
 //!
-//! For each class the thread has a *bin*: free blocks from one *active range* of one page. A block
-//! of that range is freed into the bin, and any other into a *batch* for its page.
+//! For each class the thread has a *bin* of free blocks, and an *active range* in one page. A block of
+//! that range is freed into the bin, and any other into a *batch* for its page. An empty bin takes
+//! one of the thread's own batches if it can, and otherwise goes to the central lists.
 //!
-//! Nothing can take these blocks from a thread that has gone idle, so both are kept within a
-//! budget. A range starts at a few blocks, in a page that other threads share, and doubles each time
-//! that it runs out.
+//! A range starts at a few blocks, in a page that other threads share, and doubles each time that it
+//! runs out. Nothing can take these blocks from a thread that has gone idle, so the ranges and the
+//! batches keep within a [`Budget`].
 
 use std::cell::Cell;
 use std::ptr::NonNull;
 
+use super::budget::Budget;
 use super::central;
 use super::class::Class;
 use super::page::{self, Chain, Link, Page, Run, WINDOW};
@@ -18,23 +20,19 @@ use super::system;
 use crate::runtime::sync::MODEL;
 use crate::runtime::{nounwind, thread};
 
-/// The most bytes that a thread's active ranges cover together.
-const RANGES_BUDGET: usize = 88 << 10;
-/// After this many refills the thread returns everything, so that classes which it no longer uses
+/// After this many refills from the central lists, the thread returns everything, so that classes which it no longer uses
 /// leave their share of the budget to the others.
 const REFILLS_BETWEEN_RESETS: u32 = 512;
 /// How many pages a thread gathers freed blocks for at once.
-const BATCHES: usize = if MODEL { 1 } else { 32 };
-/// A new batch may grow to a quarter of what the others leave of this, or else to [`LEAST_BATCH`].
-const BATCHES_BUDGET: usize = 32 << 10;
-const LEAST_BATCH: usize = 512;
+const BATCHES: usize = if MODEL { 1 } else { u32::BITS as usize };
 
 /// # Invariants
 ///
-/// The blocks linked from `free`, and those from `next` up to `end`, are the thread's and are free.
-/// They lie in the `span` bytes from `start`, which are whole blocks of one page of the bin's class.
+/// The blocks linked from `free`, and those from `next` up to `end`, are the thread's, free, and of
+/// the bin's class. The latter lie in one page.
 struct Bin {
     free: Cell<Link>,
+    /// The active range. It owns nothing: it only limits how much frees can add to the bin.
     start: Cell<NonNull<u8>>,
     span: Cell<usize>,
     next: Cell<NonNull<u8>>,
@@ -58,23 +56,27 @@ struct Batch {
     class: Cell<u8>,
 }
 
+/// What only the slow paths need to know of a class.
+struct Ledger {
+    /// The batches that are of this class, a bit each.
+    batches: Cell<u32>,
+    /// How many blocks the bin's last range was to cover.
+    wanted: Cell<u16>,
+    /// How many blocks outside its range the bin was given. They are charged as a batch is.
+    loose: Cell<u16>,
+}
+
 /// One thread's free blocks.
 pub(crate) struct ThreadCache {
     bins: [Bin; Class::COUNT],
     batches: [Batch; BATCHES],
-    /// How many blocks each bin asked for last.
-    wanted: [Cell<u16>; Class::COUNT],
-    /// The most bytes that one range may cover. It is halved when the ranges exceed their budget.
-    range_limit: Cell<usize>,
-    /// The sum of the bins' spans.
-    range_bytes: Cell<usize>,
-    /// The bytes of the batches at their goals.
-    batch_bytes: Cell<usize>,
+    ledgers: [Ledger; Class::COUNT],
+    budget: Budget,
     refills: Cell<u32>,
 }
 
 #[inline(always)]
-pub(super) fn alloc(class: Class) -> NonNull<u8> {
+pub(crate) fn alloc(class: Class) -> NonNull<u8> {
     // SAFETY: `pop` writes only to a bin that has a block, which a new state's does not.
     let block = unsafe { thread::current_or_empty() }.heap.bins[class.index()].pop(class);
     let block = block.unwrap_or_else(|| refill_and_alloc(class));
@@ -218,10 +220,14 @@ impl ThreadCache {
         Self {
             bins: [const { Bin::new() }; Class::COUNT],
             batches: [const { Batch::new() }; BATCHES],
-            wanted: [const { Cell::new(0) }; Class::COUNT],
-            range_limit: Cell::new(PAGE),
-            range_bytes: Cell::new(0),
-            batch_bytes: Cell::new(0),
+            ledgers: [const {
+                Ledger {
+                    batches: Cell::new(0),
+                    wanted: Cell::new(0),
+                    loose: Cell::new(0),
+                }
+            }; Class::COUNT],
+            budget: Budget::new(),
             refills: Cell::new(0),
         }
     }
@@ -232,7 +238,7 @@ impl ThreadCache {
             .iter()
             .for_each(|batch| self.flush_batch(batch));
         Class::all().for_each(|class| self.flush_bin(class));
-        debug_assert_eq!((self.range_bytes.get(), self.batch_bytes.get()), (0, 0));
+        debug_assert_eq!(self.budget.committed(), 0);
     }
 
     #[inline(always)]
@@ -242,76 +248,131 @@ impl ThreadCache {
 
     /// Gives an empty bin a new range.
     fn refill(&self, class: Class) {
-        self.refills
-            .update(|refills| (refills + 1) % REFILLS_BETWEEN_RESETS);
-        if self.refills.get() == 0 {
+        if self.refills.get() == REFILLS_BETWEEN_RESETS {
+            self.refills.set(0);
             self.flush();
-            self.range_limit.update(|limit| PAGE.min(2 * limit));
-        }
-        // What this thread freed is reused before the heap grows.
-        for batch in &self.batches {
-            if usize::from(batch.class.get()) == class.index() {
-                self.flush_batch(batch);
-            }
         }
         self.flush_bin(class);
+        let (bin, want) = (&self.bins[class.index()], self.next_want(class));
+        let (capacity, size) = (page::capacity(class), class.size());
+        let (mut in_runs, mut searched) = (0, None);
+        // What this thread freed is reused before the heap grows.
+        let (list, list_len) = self.take_longest_batch(class).unwrap_or_else(|| {
+            let most_in_list = if want >= capacity {
+                capacity
+            } else {
+                self.budget.batch_limit().div_ceil(size)
+            };
+            let taken = central::take(class, want, most_in_list, |run| {
+                in_runs += run.len();
+                // SAFETY: the run has just been taken, for this class.
+                unsafe { bin.add_run(run, class) };
+            });
+            self.refills.update(|refills| refills + 1);
+            self.budget.take((in_runs + taken.list_len) * size);
+            searched = Some((taken.page, taken.range));
+            (taken.list, taken.list_len)
+        });
+        let (page, range) = match list {
+            Some(first) => {
+                // A list comes with no runs, so the bin is empty.
+                bin.free.set(list);
+                let range = page::range_around(page::index_of(first, class), want, capacity);
+                // SAFETY: a listed block lies in a page.
+                (unsafe { Page::of(first) }, range)
+            }
+            None => searched.expect("with no list, there are runs"),
+        };
+        bin.start.set(page.block(range.start, class));
+        bin.span.set(range.len() * size);
+        let loose = if range.len() == capacity { 0 } else { list_len };
+        self.ledgers[class.index()].loose.set(loose as u16);
+        self.budget.open_range(bin.span.get());
+        self.budget.open_batch(loose * size);
+    }
 
-        let bin = &self.bins[class.index()];
-        // SAFETY: the bin is given the blocks just taken, and then the range that they lie in.
-        let receive = |run| unsafe { bin.add_run(run, class) };
-        let taken = central::take(class, self.next_want(class), true, receive);
-        bin.start.set(taken.page.block(taken.range.start, class));
-        bin.span.set(taken.range.len() * class.size());
-        self.range_bytes.update(|bytes| bytes + bin.span.get());
-        // SAFETY: the list's blocks were taken with the runs, and each starts with a link.
-        unsafe { bin.append(taken.list) };
+    /// Turns the class's longest batch into a list, if that is worth a refill. If not, it returns all
+    /// of the class's batches to their pages.
+    fn take_longest_batch(&self, class: Class) -> Option<(Link, usize)> {
+        let mut open = self.ledgers[class.index()].batches.get();
+        let own = std::iter::from_fn(move || {
+            let batch = self.batches.get(open.trailing_zeros() as usize)?;
+            open &= open - 1;
+            Some(batch)
+        });
+        let longest = own.clone().max_by_key(|batch| batch.len())?;
+        if longest.len() < 4 {
+            own.for_each(|batch| self.flush_batch(batch));
+            return None;
+        }
+        let (_, _, chain) = self.end_batch(longest)?;
+        // SAFETY: the chain's blocks are the thread's, and aligned for a link.
+        unsafe { chain.tail.cast::<Link>().write(None) };
+        Some((Some(chain.head), chain.len))
     }
 
     /// How many blocks a bin's next range may cover. It makes room for them in the budget.
     fn next_want(&self, class: Class) -> usize {
-        let wanted = &self.wanted[class.index()];
-        let doubled = class.group().max(2 * usize::from(wanted.get()));
+        let wanted = &self.ledgers[class.index()].wanted;
+        let doubled = match wanted.get() {
+            0 => class.group(),
+            last => 2 * usize::from(last),
+        };
+        self.budget.raise_range_limit_if_roomy();
         loop {
-            let limit = self.range_limit.get();
-            let most = match limit {
+            let most = match self.budget.range_limit() {
                 PAGE => page::capacity(class).next_power_of_two(),
-                _ => 1 << (limit / class.size()).max(1).ilog2(),
+                limit => 1 << (limit / class.size()).max(1).ilog2(),
             };
             let want = doubled.min(most);
-            let bytes = PAGE.min(want * class.size());
-            if self.range_bytes.get() + bytes <= RANGES_BUDGET {
+            if self.budget.ranges_fit(PAGE.min(want * class.size())) {
                 wanted.set(want as u16);
                 return want;
             }
-            self.range_limit.set(limit / 2);
-            let too_large = |class: &Class| self.bins[class.index()].span.get() > limit / 2;
-            Class::all()
-                .filter(too_large)
-                .for_each(|class| self.flush_bin(class));
+            self.shrink_ranges();
         }
     }
 
-    /// Returns a bin's blocks to their page, and leaves it with no range.
+    /// Halves the limit on ranges, and returns those that are now too large.
+    #[cold]
+    fn shrink_ranges(&self) {
+        let limit = self.budget.halve_range_limit();
+        let too_large = |class: &Class| self.bins[class.index()].span.get() > limit;
+        Class::all()
+            .filter(too_large)
+            .for_each(|class| self.flush_bin(class));
+    }
+
+    /// Returns a bin's blocks to their pages, and leaves it with no range.
+    #[inline]
     fn flush_bin(&self, class: Class) {
-        let bin = &self.bins[class.index()];
-        self.range_bytes.update(|bytes| bytes - bin.span.take());
+        let (bin, size) = (&self.bins[class.index()], class.size());
+        self.budget.close_range(bin.span.take());
+        self.budget
+            .close_batch(usize::from(self.ledgers[class.index()].loose.take()) * size);
         let (next, end) = (bin.next.replace(bin.end.get()), bin.end.get());
-        // SAFETY: by the bin's invariant these blocks are free and of one page, and the bin has let
-        // go of them. The chain keeps the page in use while the runs go back.
+        // SAFETY: by the bin's invariant these blocks are free and of this class, and the bin has let
+        // go of them. Each link is read before its block goes back.
         unsafe {
             if next != end {
-                let start = page::index_of(next, class);
-                let end = start + end.offset_from_unsigned(next) / class.size();
-                let page = Page::of(next);
-                central::return_blocks(page, class, &runs_between(page, class, start, end), None);
+                let (page, start) = (Page::of(next), page::index_of(next, class));
+                let len = end.offset_from_unsigned(next) / size;
+                central::return_runs_of(
+                    page,
+                    class,
+                    &runs_between(page, class, start, start + len),
+                );
+                self.budget.give_back(len * size);
             }
-            if let Some(head) = bin.free.take() {
-                let (mut tail, mut len) = (head, 1);
-                while let Some(next) = tail.cast::<Link>().read() {
-                    (tail, len) = (next, len + 1);
+            let mut rest = bin.free.take();
+            while let Some(head) = rest {
+                let (page, mut tail, mut len) = (Page::of(head), head, 1);
+                rest = head.cast::<Link>().read();
+                while let Some(next) = rest.filter(|&next| Page::of(next) == page) {
+                    (tail, len, rest) = (next, len + 1, next.cast::<Link>().read());
                 }
-                let chain = Chain { head, tail, len };
-                central::return_blocks(Page::of(head), class, &[], Some(chain));
+                central::return_chain(page, class, Chain { head, tail, len });
+                self.budget.give_back(len * size);
             }
         }
     }
@@ -319,19 +380,29 @@ impl ThreadCache {
     /// # Safety
     ///
     /// `block` is an allocated block of a page, and nothing uses it again.
+    #[inline]
     unsafe fn add_to_batch(&self, block: NonNull<u8>) {
-        // SAFETY: the block keeps its page in use until its batch is flushed, and the header is
-        // not read after that.
-        let (page, header) = unsafe { (Page::of(block), Page::of(block).header()) };
-        let (class, batch) = (header.class, self.batch_for(page));
-        let in_range = self.bins[class.index()].blocks_in(page, class);
-        // The state may be stale, which costs only an early or a late flush.
-        let others = header.state().used.saturating_sub(in_range);
+        // SAFETY: the block lies in a page.
+        let page = unsafe { Page::of(block) };
+        let batch = self.batch_for(page);
         if batch.page.get() != Some(page) {
             self.flush_batch(batch);
-            let room = LEAST_BATCH.max(BATCHES_BUDGET.saturating_sub(self.batch_bytes.get()) / 4);
-            let goal = others.min(room / class.size()).max(1);
-            self.batch_bytes.update(|bytes| bytes + goal * class.size());
+            // SAFETY: the block keeps its page in use.
+            let header = unsafe { page.header() };
+            let class = header.class;
+            // A batch that completes its page goes back at once. The state may be stale, which
+            // costs only an early or a late flush.
+            let limit = self.budget.batch_limit() as u32 / class.size() as u32;
+            let goal = header
+                .state()
+                .used
+                .min(header.capacity)
+                .min(limit as usize)
+                .max(1);
+            self.budget.open_batch(goal * class.size());
+            self.ledgers[class.index()]
+                .batches
+                .update(|open| open | 1 << (page.number() % BATCHES));
             batch.page.set(Some(page));
             batch.class.set(class.index() as u8);
             batch.tail.set(block);
@@ -341,31 +412,50 @@ impl ThreadCache {
         // SAFETY: the block is given up, and the batch is its page's.
         unsafe { batch.push(block) };
         if batch.left.get() == 0 {
-            // Left in a page that is otherwise empty, the range would keep all of it resident.
-            if in_range != 0 && others <= usize::from(batch.goal.get()) {
-                self.flush_bin(class);
-            }
             self.flush_batch(batch);
         }
+        if self.budget.needs_review() {
+            self.review();
+        }
+    }
+
+    /// Gives back what the thread may no longer keep, now that it has freed more.
+    #[cold]
+    fn review(&self) {
+        // After a burst, even a small range or batch would keep a whole page resident.
+        if self.budget.end_burst() || !self.budget.batches_fit() {
+            self.flush();
+        }
+        while !self.budget.ranges_fit(0) {
+            self.shrink_ranges();
+        }
+    }
+
+    /// Empties a batch, and returns what it had.
+    #[inline]
+    fn end_batch(&self, batch: &Batch) -> Option<(Page, Class, Chain)> {
+        let page = batch.page.take()?;
+        // SAFETY: it is the index of the page's class.
+        let class = unsafe { Class::from_index(batch.class.get().into()) };
+        self.budget
+            .close_batch(usize::from(batch.goal.get()) * class.size());
+        self.ledgers[class.index()]
+            .batches
+            .update(|open| open & !(1 << (page.number() % BATCHES)));
+        let chain = Chain {
+            head: batch.head.get(),
+            tail: batch.tail.get(),
+            len: batch.len(),
+        };
+        Some((page, class, chain))
     }
 
     #[inline]
     fn flush_batch(&self, batch: &Batch) {
-        let Some(page) = batch.page.take() else {
-            return;
-        };
-        let chain = Chain {
-            head: batch.head.get(),
-            tail: batch.tail.get(),
-            len: usize::from(batch.goal.get() - batch.left.get()),
-        };
-        // SAFETY: by the batch's invariant this is a chain of that page, which the batch has let go
-        // of, and the index is that of the page's class.
-        unsafe {
-            let class = Class::from_index(batch.class.get().into());
-            let reserved = usize::from(batch.goal.get()) * class.size();
-            self.batch_bytes.update(|bytes| bytes - reserved);
-            central::return_blocks(page, class, &[], Some(chain));
+        if let Some((page, class, chain)) = self.end_batch(batch) {
+            self.budget.give_back_freed(chain.len * class.size());
+            // SAFETY: by the batch's invariant this is a chain of that page, which it has let go of.
+            unsafe { central::return_chain(page, class, chain) };
         }
     }
 }
@@ -417,7 +507,7 @@ impl Bin {
 
     /// # Safety
     ///
-    /// The caller gives up a block of the bin's range.
+    /// The caller gives up a block of the bin's class.
     #[inline(always)]
     unsafe fn push(&self, block: NonNull<u8>) {
         // SAFETY: a block is aligned for a link.
@@ -428,7 +518,7 @@ impl Bin {
     ///
     /// # Safety
     ///
-    /// The caller gives up the run, which is of the bin's class and range.
+    /// The caller gives up the run, which is of the bin's class.
     unsafe fn add_run(&self, run: Run, class: Class) {
         let skipped = run.mask.trailing_zeros();
         let gapless = run.mask == u64::MAX
@@ -447,33 +537,6 @@ impl Bin {
             self.end.set(first.add(run.len() * class.size()));
         }
     }
-
-    /// Joins a list to the bin's own, which as a rule is empty.
-    ///
-    /// # Safety
-    ///
-    /// The caller gives up the list's blocks, which are of the bin's range.
-    unsafe fn append(&self, list: Link) {
-        if list.is_some() {
-            let mut own = self.free.replace(list);
-            while let Some(block) = own {
-                // SAFETY: these were the bin's, and each starts with a link.
-                unsafe {
-                    own = block.cast::<Link>().read();
-                    self.push(block);
-                }
-            }
-        }
-    }
-
-    /// How many of the page's blocks the range covers.
-    fn blocks_in(&self, page: Page, class: Class) -> usize {
-        if self.start.get().addr().get() / PAGE == page.number() {
-            self.span.get() / class.size()
-        } else {
-            0
-        }
-    }
 }
 
 impl Batch {
@@ -486,6 +549,10 @@ impl Batch {
             left: Cell::new(0),
             class: Cell::new(0),
         }
+    }
+
+    fn len(&self) -> usize {
+        usize::from(self.goal.get() - self.left.get())
     }
 
     /// # Safety
