@@ -73,7 +73,10 @@ fn hand_over<O: Object + Send + 'static>(make: impl FnMut(u32) -> O) -> ThreadId
 fn the_checks_notice_an_ordinary_pool() {
     let (drops, pool) = (Drops::new(), DetachedPool::new());
     let object = thin(&drops, 1);
-    assert_ne!(calls_during(|| _ = pool.add(object)), 0);
+    // Its first buffers come from the crate's own heap.
+    let fill = || (0..2_000).for_each(|_| _ = pool.add(object.retain()));
+    assert_ne!(calls_during(fill), 0);
+    drop(object);
     pool.drain();
     assert_eq!(drops.threads(), [thread::current().id()]);
 }
