@@ -39,10 +39,6 @@ pub(crate) unsafe trait Pool {
     /// Says that the length of `frame`, which is this pool's, has gone up by one.
     #[inline(always)]
     fn count_one(&self, _frame: &Frame) {}
-
-    /// Says that the length of `frame`, which is this pool's, may have changed.
-    #[inline(always)]
-    fn recount(&self, _frame: &Frame) {}
 }
 
 /// # Safety
@@ -146,7 +142,7 @@ pub(super) fn alloc_iter<T>(
             let frame = pool.frame();
             // SAFETY: `no_drop_class` gave the class.
             let first = unsafe { frame.alloc_no_drop(class) }.cast::<T>();
-            let unfinished = Unfinished(pool, frame);
+            let unfinished = Unfinished(frame);
             let mut filled = 0;
             for (index, item) in (0..len).zip(&mut items) {
                 // SAFETY: the block has room for `len` items, and nothing else refers to it.
@@ -182,12 +178,11 @@ pub(super) fn alloc_iter<T>(
 
 /// An object that is being filled. If this is dropped, the pool's length leaves the object out. Its
 /// block stays in the frame, which never reads a value that has no drop glue.
-struct Unfinished<'pool, P: Pool>(&'pool P, &'pool Frame);
+struct Unfinished<'pool>(&'pool Frame);
 
-impl<P: Pool> Drop for Unfinished<'_, P> {
+impl Drop for Unfinished<'_> {
     #[inline]
     fn drop(&mut self) {
-        self.1.uncount();
-        self.0.recount(self.1);
+        self.0.uncount();
     }
 }

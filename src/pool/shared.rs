@@ -251,11 +251,6 @@ unsafe impl Pool for SharedPool {
         let len = Part::len_of(self, frame);
         len.store(len.load(Relaxed) + 1, Relaxed);
     }
-
-    #[inline]
-    fn recount(&self, frame: &Frame) {
-        Part::len_of(self, frame).store(frame.len(), Relaxed);
-    }
 }
 
 pool_methods!(SharedPool, handle: [+ Send], value: [+ Send + Sync]);

@@ -140,7 +140,8 @@ impl Frame {
     /// How many releases it has put off.
     #[inline]
     pub(crate) fn len(&self) -> usize {
-        self.entries.len() + self.runs_used() - self.uncounted.get()
+        // A drain pops the entries of abandoned objects before it stops leaving them out.
+        (self.entries.len() + self.runs_used()).saturating_sub(self.uncounted.get())
     }
 
     /// Whether a drain would have nothing to take back.
@@ -165,7 +166,15 @@ impl Frame {
     /// Whether one more object fits without growing, or taking the room kept for slot reads.
     #[inline(always)]
     pub(super) fn has_room_for_object(&self) -> bool {
-        self.entries.has_room(self.reads.kept_room())
+        self.entries.has_room(self.reads.kept_room()) || self.has_room_while_counting()
+    }
+
+    /// Whether the slow path would take one more object with no allocation and no warning.
+    #[cold]
+    fn has_room_while_counting(&self) -> bool {
+        self.counting.get()
+            && self.entries.len() + self.reads.kept_room() < self.entries.capacity()
+            && self.len() < self.threshold()
     }
 
     /// Leaves room for one more entry. It may run the logger first, through which the caller's guard
