@@ -141,11 +141,8 @@ impl<'a> Tracer<'a> {
     /// A slot cannot be locked. Instead its readers and writers run the barrier.
     pub(super) fn slot<T: ?Sized + 'static>(&mut self, slot: &'a OptionSlot<T>, can_empty: bool) {
         let trace = |tracer: &mut Self| {
-            // SAFETY: `examine` keeps the object alive during `edge`, which runs no users' code.
-            let paid = unsafe { slot.examine(&mut |target| tracer.edge(target)) };
-            if let Some(count) = paid {
-                tracer.unlinked.push(count);
-            }
+            // SAFETY: `examine` keeps the object alive during the call.
+            slot.examine(|target| unsafe { tracer.edge(target) });
         };
         if can_empty {
             self.frozen.push(slot);

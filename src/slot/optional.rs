@@ -206,19 +206,11 @@ impl<T: ?Sized> OptionSlot<T> {
     }
 
     /// Shows `edge` the value's object, alive for the call, if the slot's count is the only way to
-    /// it through this slot. The result, if any, is a count that the caller must drop.
-    ///
-    /// # Safety
-    ///
-    /// `edge` runs no users' code.
+    /// it through this slot. Writers wait meanwhile, so `edge` must run no users' code.
     #[cfg(feature = "collect")]
-    pub(crate) unsafe fn examine(
-        &self,
-        edge: &mut dyn FnMut(crate::runtime::header::HeaderPtr),
-    ) -> Option<impl Sized + use<T>> {
-        let look = |stored: &Stored<T>| stored.sole_edge().into_iter().for_each(edge);
-        // SAFETY: the crate's own code does not fork.
-        unsafe { self.field.examine(look) }
+    #[inline]
+    pub(crate) fn examine(&self, edge: impl FnMut(crate::runtime::header::HeaderPtr)) {
+        (self.field).examine(|stored| stored.sole_edge().into_iter().for_each(edge));
     }
 }
 

@@ -117,7 +117,7 @@ unsafe impl<T: ?Sized> Handle for Stored<T> {
     #[inline(always)]
     fn barrier(&self) {
         // SAFETY: the object is alive, and if it is a box then so is the value of its handle.
-        unsafe { HeaderPtr::of(Self::value(self.header)).touch() };
+        unsafe { HeaderPtr::of(Self::value(self.header)).barrier() };
     }
 }
 

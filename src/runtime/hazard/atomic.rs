@@ -11,7 +11,7 @@ use super::thread;
 use crate::runtime::header::HeaderPtr;
 use crate::runtime::sync::atomic::AtomicPtr;
 use crate::runtime::sync::atomic::Ordering::{Relaxed, SeqCst};
-use crate::runtime::sync::{const_fn, model_seq_cst};
+use crate::runtime::sync::{Backoff, const_fn, model_seq_cst};
 
 /// An `Option<H>` that is read and written atomically.
 ///
@@ -35,11 +35,14 @@ pub(crate) struct AtomicHandle<H: Handle> {
 /// | null | nothing, since the field has never been read |
 /// | a domain | its shared slots |
 /// | that domain, tagged [`Self::IN_RECORDS`] | its shared slots and its records |
+///
+/// Any of these is also tagged [`Self::EXAMINED`] while the cycle collector looks at the object.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) struct Readers(*mut Domain);
 
 impl Readers {
     const IN_RECORDS: usize = 1;
+    const EXAMINED: usize = if cfg!(feature = "collect") { 2 } else { 0 };
     /// Unlike any field's.
     pub(super) const NO_FIELD: Self = Self(ptr::without_provenance_mut(Self::IN_RECORDS));
 
@@ -53,8 +56,18 @@ impl Readers {
 
     #[inline(always)]
     fn domain(self) -> Option<&'static Domain> {
-        // SAFETY: without its tag it is null or a domain, and no domain is ever freed.
-        unsafe { (self.0.map_addr(|address| address & !Self::IN_RECORDS)).as_ref() }
+        // SAFETY: without its tags it is null or a domain, and no domain is ever freed.
+        unsafe { self.without(Self::IN_RECORDS | Self::EXAMINED).0.as_ref() }
+    }
+
+    #[inline(always)]
+    fn without(self, tags: usize) -> Self {
+        Self(self.0.map_addr(|address| address & !tags))
+    }
+
+    #[inline(always)]
+    fn is_examined(self) -> bool {
+        self.0.addr() & Self::EXAMINED != 0
     }
 
     /// Visits the slots with an unpaid hazard pointer to `object`'s address.
@@ -67,15 +80,6 @@ impl Readers {
             let own_record = unsafe { thread::record_for(self) };
             domain.for_each_debt(object, in_records, own_record, visit);
         }
-    }
-
-    /// # Safety
-    ///
-    /// The caller has taken `object` out of `word`, and still has that count.
-    #[inline(never)]
-    unsafe fn pay_debts(self, word: &Word, object: HeaderPtr) {
-        // SAFETY: the caller has that count, and only slots with a debt on `object` are visited.
-        self.for_each_debt(object, |slot| unsafe { slot.pay(word, object) });
     }
 }
 
@@ -144,8 +148,11 @@ impl<H: Handle> AtomicHandle<H> {
     #[cold]
     fn enroll(&self, wanted: Readers) {
         let shared = wanted.domain().map(Readers::in_shared_slots);
-        let advance =
-            |now: *mut Domain| (now.is_null() || Some(Readers(now)) == shared).then_some(wanted.0);
+        let advance = |word: *mut Domain| {
+            let now = Readers(word).without(Readers::EXAMINED);
+            let wanted = (wanted.0).map_addr(|address| address | word.addr() & Readers::EXAMINED);
+            (now.0.is_null() || Some(now) == shared).then_some(wanted)
+        };
         // `SeqCst`, so that a writer that misses this is seen by the `protect` that follows.
         let _ = self.readers.try_update(SeqCst, SeqCst, advance);
     }
@@ -287,28 +294,42 @@ impl<H: Handle> AtomicHandle<H> {
         }
     }
 
-    /// Shows `look` the handle, unless a reader has it or a writer is replacing it. The barrier is
-    /// not called. If a writer paid for the look, returns that count.
+    /// Shows `look` the handle, unless a reader has it. The barrier is not called.
     ///
-    /// # Safety
-    ///
-    /// `look` does not fork.
+    /// A writer waits for the look to end, so `look` must be short and run no users' code. Paying
+    /// for it, as for a read, would leave the writer with a handle that is not the only one.
     #[cfg(feature = "collect")]
-    pub(crate) unsafe fn examine(&self, look: impl FnOnce(&H)) -> Option<H> {
-        self.peek()?;
-        let lease = self.domain().shared.lease();
-        // SAFETY: a leased slot is empty and ours to fill, and it is in this field's domain. The
-        // guard ends before the lease, while the field is borrowed.
-        let guard = unsafe {
-            let object = lease.protect(&self.word, slot::peek(&self.word)?)?;
-            Guard::<H>::new(&lease, object)
+    #[inline]
+    pub(crate) fn examine(&self, look: impl FnOnce(&H)) {
+        struct Examining<'a>(&'a AtomicPtr<Domain>);
+        impl Drop for Examining<'_> {
+            #[inline]
+            fn drop(&mut self) {
+                let untag = |word| Readers(word).without(Readers::EXAMINED).0;
+                // Releases the look to the loads of `readers` in `take_over` and `settle`.
+                self.0.update(SeqCst, Relaxed, untag);
+            }
+        }
+        let tag = |word: *mut Domain| {
+            let tagged = word.map_addr(|address| address | Readers::EXAMINED);
+            (tagged != word).then_some(tagged)
+        };
+        // `SeqCst`, so that a writer that misses the tag is seen by the second peek.
+        if self.peek().is_none() || self.readers.try_update(SeqCst, Relaxed, tag).is_err() {
+            return;
+        }
+        let _examining = Examining(&self.readers);
+        model_seq_cst();
+        let Some(header) = self.peek().map(Address::header) else {
+            return;
         };
         let mut in_use = false;
-        (self.readers()).for_each_debt(guard.header(), |slot| in_use |= !ptr::eq(slot, &*lease));
+        self.readers().for_each_debt(header, |_| in_use = true);
         if !in_use {
-            look(&guard);
+            // SAFETY: it is an `H`'s header, and the handle is not dropped. A writer that takes it
+            // out sees the tag, and keeps the field's count until the tag is gone.
+            look(&ManuallyDrop::new(unsafe { H::from_header(header) }));
         }
-        guard.withdraw()
     }
 
     #[inline(always)]
@@ -344,6 +365,22 @@ impl<H: Handle> AtomicHandle<H> {
         unsafe { this.take_over(this.word.load(Relaxed)) }
     }
 
+    /// Pays the debts on `object`, and waits for the collector to finish looking at it.
+    ///
+    /// # Safety
+    ///
+    /// The caller has taken `object` out of the word, and still has that count.
+    #[inline(never)]
+    unsafe fn settle(&self, mut readers: Readers, object: HeaderPtr) {
+        // SAFETY: the caller has that count, and only slots with a debt on `object` are visited.
+        readers.for_each_debt(object, |slot| unsafe { slot.pay(&self.word, object) });
+        let mut backoff = Backoff::default();
+        while readers.is_examined() {
+            backoff.wait();
+            readers = self.readers();
+        }
+    }
+
     /// Takes over the field's count, once its uncounted readers have counts of their own.
     ///
     /// # Safety
@@ -357,7 +394,7 @@ impl<H: Handle> AtomicHandle<H> {
         // SAFETY: by the invariant it is an `H`'s header, and the field's count is now ours.
         let handle = unsafe {
             if !readers.0.is_null() {
-                readers.pay_debts(&self.word, header);
+                self.settle(readers, header);
             }
             H::from_header(header)
         };

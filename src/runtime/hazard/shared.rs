@@ -1,5 +1,5 @@
-//! Hazard slots for readers that have no record in the domain: real-time threads, the collector
-//! and other copies of the crate.
+//! Hazard slots for readers that have no record in the domain: real-time threads and other
+//! copies of the crate.
 //!
 //! A reader leases one for a single read, so a writer's work follows the reads that are under way.
 

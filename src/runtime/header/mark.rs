@@ -28,9 +28,11 @@ use crate::runtime::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, fence};
 use crate::runtime::sync::{Backoff, MODEL};
 
 const UNMARKED: u8 = 0;
+#[cfg(feature = "collect")]
 const DYING: u8 = 1;
 const CANDIDATE: u8 = 2;
 const SEALED: u8 = 3;
+#[cfg(feature = "collect")]
 const CONDEMNED: u8 = 4;
 
 #[cfg(feature = "collect")]

@@ -126,7 +126,7 @@ impl HeaderPtr {
         unsafe {
             // A tracked object is never biased.
             if self.counts().retain() {
-                self.touch();
+                self.barrier();
             }
         }
     }

@@ -26,7 +26,7 @@ impl HeaderPtr {
     ///
     /// The block is allocated throughout.
     #[inline(always)]
-    pub(crate) unsafe fn touch(self) {
+    pub(crate) unsafe fn barrier(self) {
         // SAFETY: the block is allocated until this returns, and the mark is not used after that.
         if let Some(mark) = unsafe { self.mark_if_tracked() } {
             std::hint::cold_path();
