@@ -3,8 +3,11 @@
 use std::cell::Cell;
 use std::ops::Range;
 
-use super::entry::{Candidates, Entry, SharedEntry};
+use super::Unlinked;
+use super::candidates::Candidates;
+use super::entry::{Entry, SharedEntry};
 use super::generations::{GENERATIONS, Lists, OLDEST, Taken, generation_for};
+use crate::pool::Panic;
 
 /// The part of a batch that came from one set of generations.
 struct Part {
@@ -109,6 +112,45 @@ impl Batch {
 
     pub(super) fn mark(&mut self, range: Range<usize>) -> Candidates<'_> {
         Candidates::mark(&mut self.entries, range)
+    }
+
+    /// How many of the entries no collection has seen before.
+    pub(super) fn young_len(&self) -> usize {
+        self.shared.lens[0] + self.local.lens[0]
+    }
+
+    /// Drops what `unlinked` has, which runs the garbage's destructors. Returns the first panic.
+    ///
+    /// # Safety
+    ///
+    /// The last trial condemned every object in the batch, and this is the first call since.
+    pub(super) unsafe fn release(
+        &mut self,
+        unlinked: Unlinked,
+        progress: impl Fn(),
+    ) -> Option<Panic> {
+        let (entries, len) = (&mut self.entries, self.shared.len() + self.local.len());
+        let mut left = len;
+        let step = || {
+            let Some(index) = left.checked_sub(1) else {
+                return false;
+            };
+            left = index;
+            // SAFETY: the object was condemned, and `left` has passed it for good.
+            unsafe { entries[index].release_adopted() };
+            // Freeing the block while it is in the cache saves `sift` a pass over it.
+            if index + 1 == entries.len() && entries[index].is_abandoned() {
+                entries.pop();
+            }
+            true
+        };
+        let panic = unlinked.release(step, progress);
+        let mut freed = len - self.entries.len();
+        for len in self.local.lens.iter_mut().chain(&mut self.shared.lens) {
+            let here = freed.min(*len);
+            (*len, freed) = (*len - here, freed - here);
+        }
+        panic
     }
 
     /// Takes out each entry whose verdict is its work, and leaves those whose verdict is `None`.

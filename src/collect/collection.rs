@@ -1,7 +1,5 @@
 //! The steps of one collection.
 
-#![forbid(unsafe_code)]
-
 use std::borrow::Borrow;
 use std::fmt;
 use std::time::Duration;
@@ -109,7 +107,7 @@ impl Collector {
             ticket,
             examined: 0,
         };
-        if this.batch.shared_len() > MOST_UNSURVEYED {
+        if this.needs_survey() {
             let progress = Ticket::progress(this.ticket.as_ref());
             let guess = trial::survey(&mut this.batch, &mut this.unlinked, progress);
             this.put_back_live(&guess);
@@ -117,8 +115,19 @@ impl Collector {
         (this, scanning)
     }
 
+    /// A survey traces garbage for nothing, so it is left out of a young batch if the thread's last
+    /// large one was garbage.
+    fn needs_survey(&self) -> bool {
+        let old = self.batch.entries().len() - self.batch.young_len();
+        self.batch.shared_len() > MOST_UNSURVEYED
+            && (old > MOST_UNSURVEYED || !local::with(|state| state.expects_garbage.get()))
+    }
+
     /// Leaves only the graph's garbage in the batch.
     fn put_back_live(&mut self, graph: &Graph) {
+        if !graph.has_live() {
+            return;
+        }
         let verdicts = graph.verdicts().map(|(work, live)| live.then_some(work));
         self.examined += verdicts.clone().flatten().filter(|&work| work != 0).count();
         let survivors = self.batch.sift(verdicts);
@@ -148,7 +157,11 @@ pub(super) fn collect(extent: Extent) -> Collection {
     drop(scanning);
 
     let garbage = this.batch.entries().len();
-    let panic = this.unlinked.release(progress);
+    if this.examined + garbage > MOST_UNSURVEYED {
+        local::with(|state| state.expects_garbage.set(this.examined < garbage / 4));
+    }
+    // SAFETY: the trial condemned all but the live objects, which have left the batch.
+    let panic = unsafe { this.batch.release(this.unlinked, progress) };
 
     let works = graph.verdicts().filter(|(_, live)| !live);
     let (shared, local) = this.batch.sift(works.map(|(work, _)| Some(work)));
@@ -186,7 +199,7 @@ pub(super) fn describe() -> Cycles {
     let everything = (this.batch).sift(graph.verdicts().map(|(work, _)| Some(work)));
     put_back(everything, this.ticket.as_ref(), this.local_depth);
     drop(scanning);
-    pool::resume(this.unlinked.release(progress));
+    pool::resume(this.unlinked.release(|| false, progress));
     drop(this.ticket);
     Cycles::new(&graph, &type_names)
 }

@@ -1,16 +1,13 @@
-//! The collector's references to tracked objects, and the one way from them to a value.
+//! The collector's references to tracked objects.
 
 use std::alloc::Layout;
 use std::borrow::Borrow;
-use std::ops::Range;
 use std::ptr::NonNull;
 
-use super::graph::Graph;
-use super::{Trace, Unlinked};
+use super::Trace;
 use crate::Retained;
 use crate::runtime::header::{Counts, HeaderPtr, Mark};
 use crate::runtime::hooks::Origin;
-use crate::runtime::sync::atomic::{Ordering, fence};
 
 /// A tracked object, alive or dead. Dropping the entry frees the block of an abandoned object.
 /// Any other object stays valid, but is never collected, and its block is never freed.
@@ -41,26 +38,31 @@ impl Entry {
     }
 
     #[inline(always)]
+    pub(super) fn value_ptr(&self) -> NonNull<dyn Trace> {
+        self.0
+    }
+
+    #[inline(always)]
     pub(super) fn header(&self) -> HeaderPtr {
         // SAFETY: the entry's weak reference keeps the block allocated.
         unsafe { HeaderPtr::of(self.0) }
     }
 
     #[inline(always)]
-    fn mark(&self) -> &Mark {
+    pub(super) fn mark(&self) -> &Mark {
         // SAFETY: the entry's weak reference keeps the block, which is a tracked object's.
         unsafe { self.header().mark() }
     }
 
     #[inline(always)]
-    fn counts(&self) -> &Counts {
+    pub(super) fn counts(&self) -> &Counts {
         // SAFETY: the entry's weak reference keeps the block allocated.
         unsafe { self.header().counts() }
     }
 
     #[inline(always)]
     pub(super) fn is_alive(&self) -> bool {
-        self.counts().tracked_strong() != 0
+        self.counts().is_alive()
     }
 
     /// Whether the object has no handle left, strong or weak.
@@ -73,6 +75,28 @@ impl Entry {
     #[inline(always)]
     pub(super) fn set_index(&self, index: usize) {
         self.mark().set_index(index as u32);
+    }
+
+    /// Releases the handles that the trial adopted, which may run the object's destructor.
+    ///
+    /// # Safety
+    ///
+    /// The last trial condemned the object, and this is the first call since it was unpinned.
+    #[inline]
+    pub(super) unsafe fn release_adopted(&mut self) {
+        let adopted = self.mark().index() as u32;
+        if adopted == 0 {
+            return;
+        }
+        // SAFETY: `unpin` left in the index how many strong references the entry's owner has, and
+        // this thread may drop the value.
+        unsafe {
+            if self.counts().release_many(adopted) {
+                Retained::destroy(self.0);
+            } else {
+                drop(Retained::from_value_ptr(self.0));
+            }
+        }
     }
 
     /// Lets garbage that has outlived the destructors upgrade again.
@@ -136,104 +160,5 @@ impl Borrow<Entry> for SharedEntry {
 impl Borrow<Entry> for Orphan {
     fn borrow(&self) -> &Entry {
         &self.0
-    }
-}
-
-/// The objects in one range of a batch, pinned so that their values can be read.
-///
-/// # Invariants
-///
-/// A `SeqCst` fence followed the marking of each entry in `range` that is a candidate, and none is
-/// unpinned while this exists.
-pub(super) struct Candidates<'a> {
-    batch: &'a [Entry],
-    range: Range<usize>,
-}
-
-impl<'a> Candidates<'a> {
-    /// Marks the live objects in `range`, and gives each object there its index.
-    pub(super) fn mark(batch: &'a mut [Entry], range: Range<usize>) -> Self {
-        for (index, entry) in range.clone().zip(&batch[range.clone()]) {
-            entry.set_index(index);
-            // Marking a dead object again and again could starve its last release.
-            if entry.is_alive() {
-                entry.mark().make_candidate();
-            }
-        }
-        // Pairs with the fences in the barrier and the last release.
-        fence(Ordering::SeqCst);
-        Self { batch, range }
-    }
-
-    pub(super) fn len(&self) -> usize {
-        self.range.len()
-    }
-
-    pub(super) fn batch(&self) -> &[Entry] {
-        self.batch
-    }
-
-    /// Each object's index, with its strong count and its value unless it is dead.
-    #[inline]
-    pub(super) fn values(&self) -> impl Iterator<Item = (usize, Option<(u32, &dyn Trace)>)> {
-        self.entries().map(|(index, entry)| {
-            let count = entry.counts().tracked_strong();
-            // SAFETY: the object had a strong reference after it was marked and the fence passed.
-            // So its last release sees the mark, and leaves the value alone until it is unpinned.
-            let value = || (count, unsafe { entry.0.as_ref() });
-            (
-                index,
-                (count != 0 && entry.mark().is_candidate()).then(value),
-            )
-        })
-    }
-
-    #[inline]
-    fn entries(&self) -> impl Iterator<Item = (usize, &Entry)> {
-        self.range.clone().zip(&self.batch[self.range.clone()])
-    }
-
-    /// Checks the objects that look like garbage against what other threads have done since the
-    /// marking. It keeps in `graph` whatever they may have reached, and may condemn the rest.
-    pub(super) fn confirm(&self, graph: &mut Graph, condemn: bool) {
-        let mut any = false;
-        for (index, entry) in self.entries() {
-            if !graph.is_live(index) && entry.mark().is_candidate() {
-                entry.mark().seal();
-                any = true;
-            }
-        }
-        if !any {
-            return;
-        }
-        // Pairs with the fence in an upgrade: it sees the seal, or else is seen here.
-        fence(Ordering::SeqCst);
-        for (index, entry) in self.entries() {
-            if !graph.is_live(index) && entry.mark().was_used() {
-                graph.keep(index);
-            }
-        }
-        graph.spread();
-        for (index, entry) in self.entries() {
-            entry.mark().unseal(condemn && !graph.is_live(index));
-        }
-    }
-
-    /// Lets the last releases proceed. A value whose last release could not wait goes to `unlinked`.
-    pub(super) fn unpin(self, unlinked: &mut Unlinked) {
-        struct Released(NonNull<dyn Trace>);
-        impl Drop for Released {
-            fn drop(&mut self) {
-                // SAFETY: the last release left the value and the implicit weak reference to the
-                // entry's owner, whose thread may drop it. `unpin` reports that only once.
-                unsafe { Retained::destroy(self.0) };
-            }
-        }
-        for (_, entry) in self.entries() {
-            // SAFETY: the batch is borrowed exclusively, and every value was lent by `self`.
-            if unsafe { entry.mark().unpin() } {
-                unlinked.push(Released(entry.0));
-            }
-        }
     }
 }

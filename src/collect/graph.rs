@@ -21,6 +21,8 @@ pub(super) struct Graph {
     targets: Vec<u32>,
     /// Live, with edges yet to be followed.
     frontier: Vec<u32>,
+    /// How many vertices are live.
+    live: usize,
     /// For a report: the fields that lead to each edge.
     pub(super) fields: Option<Vec<String>>,
 }
@@ -39,6 +41,7 @@ impl Graph {
             vertices: vec![Vertex::default(); len],
             targets: Vec::with_capacity(2 * len),
             frontier: Vec::new(),
+            live: 0,
             fields: None,
         }
     }
@@ -72,6 +75,15 @@ impl Graph {
     pub(super) fn keep_all(&mut self) {
         self.vertices.iter_mut().for_each(|it| it.live = true);
         self.frontier.clear();
+        self.live = self.len();
+    }
+
+    pub(super) fn has_garbage(&self) -> bool {
+        self.live < self.len()
+    }
+
+    pub(super) fn has_live(&self) -> bool {
+        self.live != 0
     }
 
     pub(super) fn len(&self) -> usize {
@@ -106,6 +118,7 @@ impl Graph {
     pub(super) fn keep(&mut self, vertex: usize) {
         if !std::mem::replace(&mut self.vertices[vertex].live, true) {
             self.frontier.push(vertex as u32);
+            self.live += 1;
         }
     }
 

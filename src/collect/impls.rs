@@ -83,11 +83,21 @@ impl<T> Drop for Lifted<'_, T> {
     }
 }
 
+/// An edge, if the object is tracked. The collector does not look inside one that is not.
+impl<T: ?Sized + 'static> Trace for Retained<T> {
+    #[inline]
+    fn trace<'a>(&'a self, tracer: &mut Tracer<'a>) {
+        // SAFETY: the handle keeps the object's block allocated.
+        unsafe { tracer.edge(Retained::header(self)) };
+    }
+
+    #[inline]
+    fn __give_up(self, unlinked: &mut Unlinked) {
+        unlinked.push_handle(self);
+    }
+}
+
 trace! {
-    /// An edge, if the object is tracked. The collector does not look inside one that is not.
-    [T: ?Sized + 'static] Retained<T>,
-        // SAFETY: the handle keeps the object alive.
-        |this, tracer| unsafe { tracer.edge(Retained::header(this)) };
     [T: ?Sized + 'static] Slot<T>, |this, tracer| tracer.slot(&this.0, false);
     [T: ?Sized + 'static] OptionSlot<T>, |this, tracer| tracer.slot(this, true);
 
@@ -114,7 +124,7 @@ trace! {
         |out| match this { Ok(ok) => ok.unlink(out), Err(error) => error.unlink(out) };
 
     [T: Trace] Option<T>, |this, tracer| if let Some(item) = this { item.trace(tracer) },
-        |out| if let Some(item) = this.take() { out.push(item) };
+        |out| if let Some(item) = this.take() { item.__give_up(out) };
     [T: Trace] OnceCell<T>, |this, tracer| each(this.get(), tracer), |out| out.push(this.take());
     [T: Trace] OnceLock<T>, |this, tracer| each(this.get(), tracer), |out| out.push(this.take());
     [T: Trace, S: 'static] HashSet<T, S>, |this, tracer| each(this, tracer),

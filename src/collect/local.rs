@@ -37,6 +37,8 @@ pub(crate) struct ThreadState {
     pub(super) scanning: Cell<bool>,
     /// The number of its collection of shared objects, if one is under way.
     pub(super) ticket: Cell<Option<u64>>,
+    /// Whether its last large batch was nearly all garbage.
+    pub(super) expects_garbage: Cell<bool>,
     entries: RefCell<Entries>,
 }
 
@@ -54,6 +56,7 @@ impl ThreadState {
             collecting: Cell::new(false),
             scanning: Cell::new(false),
             ticket: Cell::new(None),
+            expects_garbage: Cell::new(false),
             entries: RefCell::new(Entries::new()),
         }
     }

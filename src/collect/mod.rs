@@ -28,6 +28,7 @@
 // - The *survey* comes first if the batch is large and shared. It freezes a few objects at a time,
 //   so its verdict is only a guess, but it spares the live objects a long trial.
 // - The *scan* is both. It never blocks and runs no destructor, so other threads may wait for it.
+// - The trial *adopts* the handles to garbage that it takes out of cells, and releases them in bulk.
 // - An object's *work* is what it costs to trace: one, plus its handles and container items.
 //
 // | File | Job |
@@ -38,13 +39,14 @@
 // | `generations` | Which generations are due, and where survivors go |
 // | `local`, `shared` | A thread's own entries, and those that any thread may collect |
 // | `entry`, `batch` | One entry, and the entries of one collection |
-// | `trial`, `graph` | Trial deletion |
+// | `trial`, `candidates`, `graph` | Trial deletion |
 // | `trace`, `impls`, `macros` | Finding an object's handles |
 // | `erased`, `unlinked` | The frozen cells, and the values that wait to be dropped |
 // | `process` | `fork` and unloading |
 // | `report` | Describing cycles |
 
 mod batch;
+mod candidates;
 mod collection;
 mod entry;
 mod erased;

@@ -6,7 +6,8 @@ use std::panic::{self, AssertUnwindSafe};
 use std::{fmt, mem};
 
 use super::Unlinked;
-use super::entry::{Candidates, Entry};
+use super::candidates::Candidates;
+use super::entry::Entry;
 use super::erased::{ErasedStack, Item};
 use super::graph::{Graph, narrow};
 use crate::OptionSlot;
@@ -29,6 +30,16 @@ pub trait Trace: 'static {
     /// lock or cell in a garbage object, and must drop nothing.
     fn unlink(&mut self, _unlinked: &mut Unlinked) {}
 
+    /// Gives the whole value to `unlinked`, which has a quicker way with a bare handle.
+    #[doc(hidden)]
+    #[inline]
+    fn __give_up(self, unlinked: &mut Unlinked)
+    where
+        Self: Sized,
+    {
+        unlinked.push(self);
+    }
+
     /// The name that reports show.
     fn type_name(&self) -> &'static str {
         std::any::type_name::<Self>()
@@ -47,7 +58,9 @@ impl<G: DerefMut<Target: Trace>> Item for Guard<G> {
 
 impl<T: ?Sized + 'static> Item for &OptionSlot<T> {
     fn empty(&mut self, unlinked: &mut Unlinked) {
-        unlinked.push(self.take());
+        if let Some(handle) = self.take() {
+            unlinked.push_handle(handle);
+        }
     }
 }
 
@@ -206,22 +219,25 @@ impl<'a> Tracer<'a> {
 
     /// Unlocks every cell. With `empty`, first empties those that join garbage to garbage.
     pub(super) fn thaw(mut self, empty: bool, progress: impl Fn()) {
-        while let Err(payload) =
-            panic::catch_unwind(AssertUnwindSafe(|| self.thaw_rest(empty, &progress)))
-        {
-            self.unlinked.postpone(payload);
-        }
-    }
-
-    fn thaw_rest(&mut self, empty: bool, progress: impl Fn()) {
+        let empty = empty && self.graph.has_garbage();
         let is_garbage = |vertex| !self.graph.is_live(vertex);
-        while let Some(Visit { owner, mut edges }) = self.visits.pop() {
-            let empty = empty
-                && is_garbage(owner as usize)
-                && edges.any(|edge| is_garbage(self.graph.target(edge as usize)));
-            self.frozen.pop(empty.then_some(self.unlinked));
-            progress();
-        }
+        let mut thaw_the_rest = |unlinked: &mut Unlinked| {
+            while let Some(Visit { owner, mut edges }) = self.visits.pop() {
+                let empty = empty
+                    && is_garbage(owner as usize)
+                    && edges.any(|edge| is_garbage(self.graph.target(edge as usize)));
+                self.frozen.pop(empty.then_some(unlinked));
+                progress();
+            }
+        };
+        let batch = if empty { self.batch } else { &[] };
+        self.unlinked.adopting(batch, |unlinked| {
+            while let Err(payload) =
+                panic::catch_unwind(AssertUnwindSafe(|| thaw_the_rest(unlinked)))
+            {
+                unlinked.postpone(payload);
+            }
+        });
     }
 }
 

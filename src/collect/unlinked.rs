@@ -1,11 +1,12 @@
 //! What a scan puts off until it has ended: dropping values, and passing on panics.
 
-#![forbid(unsafe_code)]
-
 use std::panic::{self, AssertUnwindSafe};
+use std::ptr::NonNull;
 use std::{fmt, mem};
 
+use super::entry::Entry;
 use super::erased::{ErasedStack, Item};
+use crate::Retained;
 use crate::pool::{self, Panic};
 use crate::runtime::stack;
 
@@ -15,6 +16,12 @@ pub struct Unlinked {
     values: ErasedStack<'static>,
     /// The scan's panics, oldest first. A payload too may have a destructor.
     panics: Vec<Panic>,
+    /// # Invariants
+    ///
+    /// It is empty, except while [`Unlinked::adopting`] has the batch on loan.
+    batch: NonNull<[Entry]>,
+    /// For each entry there, how many handles to it have been given up, and not yet released.
+    adopted: Vec<u32>,
 }
 
 impl Unlinked {
@@ -22,6 +29,8 @@ impl Unlinked {
         Self {
             values: ErasedStack::new(),
             panics: Vec::new(),
+            batch: NonNull::from_ref(&[]),
+            adopted: Vec::new(),
         }
     }
 
@@ -36,6 +45,40 @@ impl Unlinked {
         }
     }
 
+    /// Like `push`, but a handle to the garbage is only counted. Releasing all of an object's
+    /// handles at once takes no atomic instruction.
+    #[inline]
+    pub(super) fn push_handle<T: ?Sized + 'static>(&mut self, handle: Retained<T>) {
+        let header = Retained::header(&handle);
+        // SAFETY: the handle keeps the block allocated, and by the invariant the batch is valid.
+        let (mark, batch) = unsafe { (header.mark_if_tracked(), self.batch.as_ref()) };
+        if let Some(index) = mark.filter(|it| it.is_condemned()).map(|it| it.index())
+            && batch.get(index).is_some_and(|it| it.header() == header)
+        {
+            self.adopted[index] += 1;
+            mem::forget(handle);
+        } else {
+            self.push(handle);
+        }
+    }
+
+    /// Runs `work`, and adopts the handles to condemned objects of `batch` that it gives up.
+    pub(super) fn adopting(&mut self, batch: &[Entry], work: impl FnOnce(&mut Self)) {
+        struct Loan<'a>(&'a mut Unlinked);
+        impl Drop for Loan<'_> {
+            fn drop(&mut self) {
+                self.0.batch = NonNull::from_ref(&[]);
+            }
+        }
+        (self.batch, self.adopted) = (batch.into(), vec![0; batch.len()]);
+        let loan = Loan(self);
+        work(loan.0);
+    }
+
+    pub(super) fn take_adopted(&mut self) -> Vec<u32> {
+        mem::take(&mut self.adopted)
+    }
+
     pub(super) fn postpone(&mut self, panic: Panic) {
         self.panics.push(panic);
     }
@@ -44,8 +87,13 @@ impl Unlinked {
         !self.panics.is_empty()
     }
 
-    /// Drops the values, newest first, calling `progress` after each. Returns the first panic.
-    pub(super) fn release(mut self, progress: impl Fn()) -> Option<Panic> {
+    /// Drops the values, newest first, and then calls `step` until it returns false. It calls
+    /// `progress` after each, goes on after a panic, and returns the first.
+    pub(super) fn release(
+        mut self,
+        mut step: impl FnMut() -> bool,
+        progress: impl Fn(),
+    ) -> Option<Panic> {
         let mut first = None;
         for payload in self.panics {
             pool::keep_first(&mut first, payload);
@@ -53,6 +101,9 @@ impl Unlinked {
         let mut drop_the_rest = || {
             stack::with_room(|| {
                 while self.values.pop(None) {
+                    progress();
+                }
+                while step() {
                     progress();
                 }
             });

@@ -10,7 +10,7 @@
 //! | State | Last release | Upgrade | Meaning |
 //! | --- | --- | --- | --- |
 //! | candidate | waits | succeeds | The scan may be reading the value. |
-//! | sealed | waits | waits | It looks like garbage, and the scan is checking for recent uses. |
+//! | sealed | waits | waits | It looks like garbage, and the scan is checking for upgrades. |
 //! | condemned | waits | fails | It is garbage, and the scan is emptying its cells. |
 //! | dying | proceeds | fails | The garbage's destructors are running. |
 //!
@@ -186,7 +186,7 @@ impl Mark {
         self.state.store(SEALED, Release);
     }
 
-    /// Whether a thread has gained a way to this sealed object since it was marked, or may yet.
+    /// Whether a thread has gained a way to the object since it was marked, or may yet.
     #[inline]
     pub(crate) fn was_used(&self) -> bool {
         // Acquires the report from `end_upgrade`.
@@ -195,10 +195,20 @@ impl Mark {
 
     /// Ends the seal, if there is one. The object stays pinned.
     #[inline]
-    pub(crate) fn unseal(&self, condemn: bool) {
+    pub(crate) fn unseal(&self) {
         if self.state.load(Relaxed) == SEALED {
-            (self.state).store(if condemn { CONDEMNED } else { CANDIDATE }, Release);
+            self.state.store(CANDIDATE, Release);
         }
+    }
+
+    #[inline]
+    pub(crate) fn condemn(&self) {
+        self.state.store(CONDEMNED, Release);
+    }
+
+    #[inline]
+    pub(crate) fn is_condemned(&self) -> bool {
+        self.state.load(Relaxed) == CONDEMNED
     }
 
     /// Ends the scan's use of the value. Returns whether the caller has been left to drop it.
@@ -208,7 +218,7 @@ impl Mark {
     /// The caller owns the object's entry, and no longer borrows the value through it.
     #[inline]
     pub(crate) unsafe fn unpin(&self) -> bool {
-        let condemned = self.state.load(Relaxed) == CONDEMNED;
+        let condemned = self.is_condemned();
         // Releases the scan's reads of the value to `is_pinned`.
         (self.state).store(if condemned { DYING } else { UNMARKED }, Release);
         // Acquires the value from `wait_for_scan`.

@@ -11,7 +11,7 @@ use super::count::ABANDONED;
 use super::{Counts, Header, HeaderPtr, Mark, mark};
 #[cfg(feature = "collect")]
 use {
-    super::count::STRONG,
+    super::count::{DEAD, STRONG, TRACKED},
     super::layout::{BlockLayout, SavedLayout},
     crate::runtime::hooks::Origin,
     crate::runtime::sync::atomic::{AtomicU64, Ordering},
@@ -152,6 +152,40 @@ impl Counts {
     pub(crate) fn tracked_strong(&self) -> u32 {
         // Acquires the value from `bring_to_life`, and the barrier's reports from `release`.
         (self.0.load(Ordering::Acquire).wrapping_add(STRONG) / STRONG) as u32
+    }
+
+    /// Whether a tracked object has a strong reference.
+    #[inline]
+    pub(crate) fn is_alive(&self) -> bool {
+        self.0.load(Ordering::Relaxed) < DEAD
+    }
+
+    /// Whether a tracked object has a `Weak`, if it is alive.
+    #[inline]
+    pub(crate) fn has_weak(&self) -> bool {
+        // Acquires from `release_weak`, and so the report of an upgrade that came before it.
+        self.0.load(Ordering::Acquire).wrapping_add(STRONG) % STRONG != u64::from(TRACKED) + 1
+    }
+
+    /// Gives up `count` strong references if there is no other reference but the collector's, and
+    /// returns true: the caller then owns the value. If there is, it gives up all but one.
+    ///
+    /// # Safety
+    ///
+    /// The caller owns that many, at least one. It owns the object's entry, and has not pinned it.
+    #[inline]
+    pub(crate) unsafe fn release_many(&self, count: u32) -> bool {
+        let extra = u64::from(count - 1) * STRONG;
+        // Acquires from the decrements in `release` and `release_weak`.
+        let sole = self.0.load(Ordering::Acquire) == u64::from(TRACKED) + 1 + extra;
+        if sole {
+            // No other thread can reach the word, so this takes no read-modify-write.
+            self.0.store(ABANDONED + 1, Ordering::Relaxed);
+        } else if extra != 0 {
+            // Relaxed: the release of the remaining reference follows.
+            self.0.fetch_sub(extra, Ordering::Relaxed);
+        }
+        sole
     }
 
     /// Whether the collector's weak reference is all that is left.
