@@ -17,7 +17,7 @@ use crate::runtime::sync::MODEL;
 
 /// With more shared objects than this, a survey comes first. The limit bounds how long other
 /// threads wait for a live object. As a rule no other thread waits for a local one.
-const MOST_UNSURVEYED: usize = if MODEL { 2 } else { 4096 };
+const MOST_UNSURVEYED: usize = if MODEL { 1 } else { 4096 };
 
 /// What a collection did.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 use std::mem::{self, MaybeUninit};
 use std::ptr::NonNull;
 
-use super::Unlinked;
+use super::{Unlinked, buffer};
 
 /// A value that can wait on an [`ErasedStack`].
 pub(super) trait Item {
@@ -24,8 +24,9 @@ type Pop = unsafe fn(&mut Vec<Word>, Option<&mut Unlinked>);
 
 /// A larger value is boxed.
 const MOST_WORDS: usize = 16;
-/// Chunks double from the first size to the last.
-const CHUNK_WORDS: [usize; 2] = [128, 8 << 10];
+/// Each chunk after this is four times as large as the one before, up to [`LARGEST_CHUNK`].
+const FIRST_CHUNK: usize = 256;
+const LARGEST_CHUNK: usize = 4 << 20;
 
 /// Dropping the stack leaks the values that are left.
 ///
@@ -104,8 +105,8 @@ impl<'a> ErasedStack<'a> {
 
     #[cold]
     fn add_chunk(&mut self) {
-        let capacity = (2 * self.top.capacity()).clamp(CHUNK_WORDS[0], CHUNK_WORDS[1]);
-        let full = mem::replace(&mut self.top, Vec::with_capacity(capacity));
+        let capacity = (4 * self.top.capacity()).clamp(FIRST_CHUNK, LARGEST_CHUNK);
+        let full = mem::replace(&mut self.top, buffer::with_capacity(capacity));
         if !full.is_empty() {
             self.below.push(full);
         }

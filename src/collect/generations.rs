@@ -13,6 +13,7 @@
 use std::borrow::Borrow;
 use std::mem;
 
+use super::buffer;
 use super::entry::Entry;
 use crate::runtime::sync::MODEL;
 
@@ -171,7 +172,11 @@ impl<E: Borrow<Entry>> Nursery<E> {
     #[cold]
     fn make_room(&mut self) {
         self.sweep();
-        self.entries.reserve_exact(self.entries.len().max(YOUNG));
+        let capacity = (2 * self.entries.len()).max(YOUNG);
+        if capacity > self.entries.capacity() {
+            let outgrown = mem::replace(&mut self.entries, buffer::with_capacity(capacity));
+            self.entries.extend(outgrown);
+        }
     }
 
     /// Frees the blocks of abandoned objects, and returns how many entries are left.

@@ -4,6 +4,8 @@
 
 use std::ops::Range;
 
+use super::buffer;
+
 #[derive(Clone, Copy, Default)]
 struct Vertex {
     /// Where its edges end. They start where the previous vertex's end.
@@ -38,8 +40,8 @@ pub(super) fn narrow(index: usize) -> u32 {
 impl Graph {
     pub(super) fn new(len: usize) -> Self {
         Self {
-            vertices: vec![Vertex::default(); len],
-            targets: Vec::with_capacity(2 * len),
+            vertices: buffer::filled(Vertex::default(), len),
+            targets: buffer::with_capacity(2 * len),
             frontier: Vec::new(),
             live: 0,
             fields: None,

@@ -42,10 +42,12 @@
 // | `trial`, `candidates`, `graph` | Trial deletion |
 // | `trace`, `impls`, `macros` | Finding an object's handles |
 // | `erased`, `unlinked` | The frozen cells, and the values that wait to be dropped |
+// | `buffer` | Large vectors |
 // | `process` | `fork` and unloading |
 // | `report` | Describing cycles |
 
 mod batch;
+mod buffer;
 mod candidates;
 mod collection;
 mod entry;

@@ -5,11 +5,11 @@ use std::ops::{DerefMut, Range};
 use std::panic::{self, AssertUnwindSafe};
 use std::{fmt, mem};
 
-use super::Unlinked;
 use super::candidates::Candidates;
 use super::entry::Entry;
 use super::erased::{ErasedStack, Item};
 use super::graph::{Graph, narrow};
+use super::{Unlinked, buffer};
 use crate::OptionSlot;
 use crate::runtime::header::HeaderPtr;
 
@@ -192,7 +192,7 @@ impl<'a> Tracer<'a> {
             owner: 0,
             work: 0,
             frozen: ErasedStack::new(),
-            visits: Vec::with_capacity(candidates.len()),
+            visits: buffer::with_capacity(candidates.len()),
             unlinked,
             invariant: PhantomData,
         };

@@ -10,7 +10,7 @@ impl<T: Trace> Retained<T> {
     /// cycle. Outside one it dies at its last release, like any other.
     ///
     /// [`collect`](crate::collect) lists where it differs from a plain object.
-    #[inline]
+    #[inline(always)]
     #[cfg_attr(feature = "diagnostics", track_caller)]
     pub fn tracked(value: T) -> Self
     where
@@ -25,7 +25,7 @@ impl<T: Trace> Retained<T> {
 
     /// Like [`tracked`](Self::tracked), for a value that need not be `Send` or `Sync`. Only this
     /// thread's collections look at it, the last of them when the thread ends.
-    #[inline]
+    #[inline(always)]
     #[cfg_attr(feature = "diagnostics", track_caller)]
     pub fn tracked_local(value: T) -> Self {
         let (object, entry) = Entry::new(Origin::here::<T>(), value);

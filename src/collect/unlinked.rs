@@ -4,6 +4,7 @@ use std::panic::{self, AssertUnwindSafe};
 use std::ptr::NonNull;
 use std::{fmt, mem};
 
+use super::buffer;
 use super::entry::Entry;
 use super::erased::{ErasedStack, Item};
 use crate::Retained;
@@ -70,7 +71,7 @@ impl Unlinked {
                 self.0.batch = NonNull::from_ref(&[]);
             }
         }
-        (self.batch, self.adopted) = (batch.into(), vec![0; batch.len()]);
+        (self.batch, self.adopted) = (batch.into(), buffer::filled(0, batch.len()));
         let loan = Loan(self);
         work(loan.0);
     }

@@ -1,5 +1,6 @@
-//! Each model races one collection with a thread that can still reach a ring of two, in one of
-//! the ways that fool a subtraction of counts. The ring must stay whole.
+//! Most models race one collection with a thread that can still reach a ring of two, in one of the
+//! ways that fool a subtraction of counts. The ring must stay whole. The last three race it with a
+//! last release, a slot's writer and another collection.
 
 use std::cell::Cell;
 
@@ -7,7 +8,7 @@ use super::spawn;
 use super::value::{Census, Value};
 use crate::collect::{self, Trace, Tracer};
 use crate::runtime::sync::Mutex;
-use crate::{AutoreleasePool, OptionSlot, Retained, trace_fields};
+use crate::{AutoreleasePool, OptionSlot, Retained};
 
 type Link = Option<Retained<Node>>;
 
@@ -18,11 +19,15 @@ struct Node {
     slot: OptionSlot<Node>,
 }
 
-trace_fields!(Node {
-    fixed,
-    locked,
-    slot
-});
+impl Trace for Node {
+    fn trace<'a>(&'a self, tracer: &mut Tracer<'a>) {
+        // So that loom checks the scan against the value's drop.
+        self.value.read();
+        self.fixed.trace(tracer);
+        self.locked.trace(tracer);
+        self.slot.trace(tracer);
+    }
+}
 
 impl Trace for Mutex<Link> {
     fn trace<'a>(&'a self, tracer: &mut Tracer<'a>) {
@@ -38,12 +43,16 @@ fn node(census: &Census, fixed: Link) -> Retained<Node> {
     } else {
         Retained::tracked_local
     };
-    track(Node {
+    track(value(census, fixed))
+}
+
+fn value(census: &Census, fixed: Link) -> Node {
+    Node {
         value: census.value(1),
         fixed,
         locked: Mutex::new(None),
         slot: OptionSlot::empty(),
-    })
+    }
 }
 
 /// The collector scans in the order of creation, so each model runs from either end. Local objects
@@ -171,5 +180,59 @@ fn a_sweep_frees_a_block_only_after_its_value_and_its_weak_handles() {
         let object = node(census, None);
         let weak = with_weak.then(|| Retained::downgrade(&object));
         Box::new(move || drop((object, weak)))
+    });
+}
+
+#[test]
+fn the_only_handle_gets_the_value_and_drops_it_at_once() {
+    let ends: [fn(Retained<Node>); 3] = [
+        drop,
+        |only| assert!(Retained::into_inner(only).is_some()),
+        |only| assert!(Retained::try_unwrap(only).is_ok()),
+    ];
+    for end in ends {
+        super::model(3, move || {
+            let census = Census::default();
+            let only = Retained::tracked(value(&census, None));
+            let collector = spawn(collect::now);
+            end(only);
+            assert_eq!(census.alive(), 0);
+            collector.join().unwrap();
+        });
+    }
+}
+
+#[test]
+fn a_handle_taken_from_a_slot_under_a_scan_is_the_only_one() {
+    super::model(3, || {
+        let census = Census::default();
+        let parent = Retained::tracked(value(&census, None));
+        parent.slot.set(Some(Retained::new(value(&census, None))));
+        let collector = spawn(collect::now);
+        assert!(Retained::into_inner(parent.slot.take().unwrap()).is_some());
+        collector.join().unwrap();
+        drop(parent);
+        collect::now();
+    });
+}
+
+/// The other thread's drain takes its nursery, which has one object of the ring.
+#[test]
+fn now_frees_a_ring_of_which_a_young_collection_has_a_part() {
+    super::model(2, || {
+        let census = Census::default();
+        let first = Retained::tracked(value(&census, None));
+        let second = value(&census, Some(first.retain()));
+        let (made, is_made) = loom::sync::mpsc::channel();
+        let other = spawn(move || {
+            *first.locked.lock() = Some(Retained::tracked(second));
+            drop((first, Retained::tracked(0_u8)));
+            made.send(()).unwrap();
+            crate::with_pool(|| ());
+        });
+        is_made.recv().unwrap();
+        collect::now();
+        assert_eq!(census.alive(), 0);
+        other.join().unwrap();
     });
 }

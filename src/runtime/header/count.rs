@@ -83,8 +83,12 @@ pub(super) const fn unpack(word: u64) -> (u32, u32) {
 const fn is_tracked(word: u64) -> bool {
     cfg!(feature = "collect")
         && !is_ordinary(word)
-        && !bias::is_biased(word)
-        && unpack(word).1 >= TRACKED
+        && if word < 1 << 58 {
+            // The strong count adds too little to the low half to carry it across `TRACKED`.
+            word as u32 >= TRACKED
+        } else {
+            !bias::is_biased(word) && unpack(word).1 >= TRACKED
+        }
 }
 
 /// The number of `Weak`s of a live object, without the collector's reference to a tracked one.

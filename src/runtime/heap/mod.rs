@@ -102,3 +102,16 @@ pub(crate) unsafe fn free(block: NonNull<u8>, layout: Layout, inlining: Inlining
         }
     }
 }
+
+/// Asks the system to back the whole huge pages inside `memory` with huge pages.
+#[cfg(feature = "collect")]
+pub(crate) fn prefer_huge_pages<T>(memory: &mut [std::mem::MaybeUninit<T>]) {
+    const HUGE_PAGE: usize = 2 << 20;
+    let (bytes, start) = (size_of_val(memory), NonNull::from(memory).cast::<u8>());
+    let skipped = start.addr().get().wrapping_neg() % HUGE_PAGE;
+    let len = bytes.saturating_sub(skipped) / HUGE_PAGE * HUGE_PAGE;
+    if len != 0 {
+        // SAFETY: the range lies inside `memory`, and this advice leaves its contents alone.
+        unsafe { system::advise(start.add(skipped), len, system::Advice::HugePages) };
+    }
+}

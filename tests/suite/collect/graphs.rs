@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 use std::hash::{Hash, Hasher};
 
 use autorelease::collect::{self, Tracer};
-use autorelease::{OptionSlot, Retained, Trace, Weak, trace_fields};
+use autorelease::{OptionSlot, Retained, Trace, Weak, trace_fields, with_pool};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::test_runner::TestRunner;
@@ -141,6 +141,8 @@ macro_rules! nodes {
                 || field(RwLock::new(nothing()), |it, to, kind| *it.write().unwrap() = contain(to, kind)),
                 || field(parking_lot::Mutex::new(nothing()), |it, to, kind| *it.lock() = contain(to, kind)),
                 || field(parking_lot::RwLock::new(nothing()), |it, to, kind| *it.write() = contain(to, kind)),
+                || field(parking_lot_0_12::Mutex::new(nothing()), |it, to, kind| *it.lock() = contain(to, kind)),
+                || field(parking_lot_0_12::RwLock::new(nothing()), |it, to, kind| *it.write() = contain(to, kind)),
                 $($cell),*
             ];
             // Every cycle has an edge that does not lead to a later node.
@@ -262,6 +264,88 @@ fn a_collection_frees_exactly_the_unreachable_local_objects_once() {
 #[test]
 fn a_collection_frees_exactly_the_unreachable_among_both_kinds_once() {
     alone(|| frees_exactly_the_unreachable(mixed::build));
+}
+
+/// One step of a program whose graph changes as it ages. Numbers pick among the roots.
+#[derive(Clone, Copy, Debug)]
+enum Step {
+    Make {
+        shared: bool,
+    },
+    Link {
+        from: usize,
+        to: usize,
+    },
+    Forget(usize),
+    /// Tracks this many other objects, draining as it goes.
+    Age(usize),
+}
+
+struct Vertex(parking_lot::Mutex<Vec<Option<Retained<Vertex>>>>);
+trace_fields!(Vertex { 0 });
+
+/// Drains collect parts of the graph, in whichever generations they have reached.
+fn run_and_check(steps: &[Step]) {
+    let (mut roots, mut weaks, mut plans) = (Vec::new(), Vec::<Weak<Vertex>>::new(), Vec::new());
+    let expected = |roots: &[(usize, _)], len: usize, plans: &[Plan]| {
+        let is_root = (0..len).map(|id| roots.iter().any(|root| root.0 == id));
+        expected_counts(&Vec::from_iter(is_root), plans)
+    };
+    let age = |objects: usize| {
+        for id in 0..objects {
+            with_pool(|| [Retained::tracked, Retained::tracked_local][id % 2](0_u8));
+        }
+    };
+    for &step in steps {
+        match step {
+            Step::Make { shared } => {
+                let track = [Retained::tracked_local, Retained::tracked][usize::from(shared)];
+                let vertex = track(Vertex(Default::default()));
+                weaks.push(Retained::downgrade(&vertex));
+                roots.push((weaks.len() - 1, vertex));
+            }
+            _ if roots.is_empty() => {}
+            Step::Link { from, to } => {
+                let (from, to) = (&roots[from % roots.len()], &roots[to % roots.len()]);
+                from.1.0.lock().push(Some(to.1.retain()));
+                plans.push(Plan {
+                    from: from.0,
+                    to: to.0,
+                    cell: 0,
+                    container: 0,
+                });
+            }
+            Step::Forget(root) => drop(roots.swap_remove(root % roots.len())),
+            Step::Age(objects) => age(objects),
+        }
+        let counts = expected(&roots, weaks.len(), &plans);
+        for (id, weak) in weaks.iter().enumerate().filter(|(id, _)| counts[*id] != 0) {
+            let edges = plans.iter().filter(|plan| plan.from == id).count();
+            assert_eq!(weak.upgrade().unwrap().0.lock().len(), edges);
+        }
+    }
+    // Long enough for a full collection.
+    age(3_000);
+    let counts = Vec::from_iter(weaks.iter().map(Weak::strong_count));
+    assert_eq!(counts, expected(&roots, weaks.len(), &plans));
+}
+
+#[test]
+fn drains_keep_the_reachable_and_in_the_end_free_the_rest_whatever_their_ages() {
+    let step = prop_oneof![
+        3 => any::<bool>().prop_map(|shared| Step::Make { shared }),
+        5 => (0..99_usize, 0..99_usize).prop_map(|(from, to)| Step::Link { from, to }),
+        2 => (0..99_usize).prop_map(Step::Forget),
+        2 => prop_oneof![4 => 0..130_usize, 1 => 0..1_200_usize].prop_map(Step::Age),
+    ];
+    alone(|| {
+        let mut runner = TestRunner::new(proptest_config(60));
+        let outcome = runner.run(&vec(step, 0..80), |steps| {
+            run_and_check(&steps);
+            Ok(())
+        });
+        outcome.unwrap();
+    });
 }
 
 /// A ring whose one edge that can be emptied leaves the rest to fall as a chain.

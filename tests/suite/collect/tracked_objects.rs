@@ -1,6 +1,6 @@
 //! Where a tracked object differs from a plain one, and which cycles stay.
 //!
-//! Every object here is local, so each test's collections see its own objects alone.
+//! Shared objects appear only in tests that have a process to themselves.
 
 use std::any::Any;
 use std::cell::RefCell;
@@ -10,7 +10,7 @@ use autorelease::{
     AutoreleasePool, OptionSlot, Retained, Slot, Weak, collect, trace_fields, unsize,
 };
 
-use crate::common::{Drops, logger::logged_during, panic_message, quiet_panic};
+use crate::common::{Drops, alone, logger::logged_during, panic_message, quiet_panic};
 
 #[derive(Default)]
 struct Node {
@@ -169,4 +169,59 @@ fn a_pool_may_send_the_last_release_of_a_tracked_value_without_a_destructor() {
     round_trip::<16>();
     round_trip::<1000>();
     round_trip::<1023>();
+}
+
+struct Cyclic {
+    me: Weak<Cyclic>,
+    next: OptionSlot<Cyclic>,
+}
+trace_fields!(Cyclic { me, next });
+
+type Make<'a> = &'a mut dyn FnMut(&Weak<Cyclic>) -> Cyclic;
+
+const CYCLIC: [fn(Make<'_>) -> Retained<Cyclic>; 2] = [
+    |make| Retained::tracked_cyclic(make),
+    |make| Retained::tracked_local_cyclic(make),
+];
+
+#[test]
+fn a_cyclic_object_upgrades_once_it_is_made_and_is_collected() {
+    alone(|| {
+        for track in CYCLIC {
+            let object = track(&mut |me| {
+                assert!(me.upgrade().is_none());
+                assert_eq!(collect::now().examined, 0);
+                Cyclic {
+                    me: me.clone(),
+                    next: OptionSlot::empty(),
+                }
+            });
+            assert_eq!(
+                (object.retain_count(), Retained::weak_count(&object)),
+                (1, 1)
+            );
+            object.next.set(object.me.upgrade());
+            drop(object);
+            assert_eq!(collect::now().freed, 1);
+        }
+    });
+}
+
+#[test]
+fn a_cyclic_object_whose_maker_panics_never_upgrades() {
+    alone(|| {
+        for track in CYCLIC {
+            let mut kept = Weak::new();
+            panic_message(|| {
+                track(&mut |me| {
+                    kept = me.clone();
+                    quiet_panic("unborn")
+                });
+            });
+            assert_eq!(collect::now().examined, 0);
+            assert!(kept.upgrade().is_none());
+            drop(kept);
+            assert_eq!(collect::now().examined, 0);
+        }
+    });
 }
