@@ -7,6 +7,7 @@ use super::entry::Entry;
 use super::graph::Graph;
 use super::{Trace, Unlinked};
 use crate::Retained;
+use crate::runtime::sync::MODEL;
 use crate::runtime::sync::atomic::{Ordering, fence};
 
 /// The objects in one range of a batch, pinned so that their values can be read.
@@ -25,8 +26,9 @@ impl<'a> Candidates<'a> {
     pub(super) fn mark(batch: &'a mut [Entry], range: Range<usize>) -> Self {
         for (index, entry) in range.clone().zip(&batch[range.clone()]) {
             entry.set_index(index);
-            // Marking a dead object again and again could starve its last release.
-            if entry.is_alive() {
+            // Marking a dead object again and again could starve its last release. In a model it
+            // cannot, and the extra load would multiply the executions.
+            if MODEL || entry.is_alive() {
                 entry.mark().make_candidate();
             }
         }

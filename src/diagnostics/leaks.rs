@@ -119,7 +119,7 @@ impl LeakCheck {
     /// The counted objects that are still alive.
     #[track_caller]
     pub fn finish(self) -> Result<(), Leaks> {
-        // Another test's collection may have retained an object that is otherwise dead.
+        // Another test's collection may be about to drop this one's garbage.
         #[cfg(feature = "collect")]
         if !self.0.alive().is_empty() {
             crate::collect::wait();

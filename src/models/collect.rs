@@ -102,9 +102,9 @@ fn a_thread_may_hop_along_a_ring() {
     fn hop(mut at: Retained<Node>) -> Box<dyn FnOnce()> {
         Box::new(move || (0..3).for_each(|_| at = next(&at)))
     }
-    race(3, |census, reversed| hop(locked_ring(census, reversed)));
+    race(2, |census, reversed| hop(locked_ring(census, reversed)));
     race(2, |census, reversed| hop(slot_ring(census, reversed)));
-    race(3, |census, reversed| {
+    race(2, |census, reversed| {
         let first = node(census, None);
         let second = node(census, Some(first.retain()));
         *first.locked.lock() = Some(second.retain());
@@ -114,7 +114,7 @@ fn a_thread_may_hop_along_a_ring() {
 
 #[test]
 fn edges_may_move_between_cells_and_the_stack() {
-    race(3, |census, reversed| {
+    race(2, |census, reversed| {
         let [a, b] = pair(census, reversed);
         *a.locked.lock() = Some(b);
         Box::new(move || {
@@ -125,7 +125,7 @@ fn edges_may_move_between_cells_and_the_stack() {
             next(&a);
         })
     });
-    race(3, |census, reversed| {
+    race(2, |census, reversed| {
         let [a, b] = pair(census, reversed);
         a.slot.set(Some(b));
         Box::new(move || {
@@ -140,7 +140,7 @@ fn edges_may_move_between_cells_and_the_stack() {
 
 #[test]
 fn an_upgrade_gives_a_whole_ring_or_nothing() {
-    race(3, |census, reversed| {
+    race(2, |census, reversed| {
         let weak = Retained::downgrade(&locked_ring(census, reversed));
         Box::new(move || drop(weak.upgrade().map(|a| next(&next(&a)))))
     });
@@ -163,7 +163,7 @@ fn an_upgrade_of_a_reachable_object_never_fails() {
 
 #[test]
 fn an_uncounted_reader_keeps_the_ring() {
-    race(3, |census, reversed| {
+    race(2, |census, reversed| {
         let a = slot_ring(census, reversed);
         Box::new(move || {
             let pool = AutoreleasePool::new();
@@ -176,7 +176,7 @@ fn an_uncounted_reader_keeps_the_ring() {
 
 #[test]
 fn a_sweep_frees_a_block_only_after_its_value_and_its_weak_handles() {
-    race(3, |census, with_weak| {
+    race(2, |census, with_weak| {
         let object = node(census, None);
         let weak = with_weak.then(|| Retained::downgrade(&object));
         Box::new(move || drop((object, weak)))

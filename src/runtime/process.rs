@@ -26,13 +26,14 @@ pub(crate) enum Fork {
     allow(dead_code, reason = "nothing forks")
 )]
 pub(super) unsafe fn at_fork(moment: Fork) {
-    // SAFETY: the caller pairs the calls.
-    unsafe { crate::reclaimer::at_fork(moment) };
+    // First, since it waits for scans, whose `Trace`s may need any other lock.
     // SAFETY: the caller pairs the calls.
     #[cfg(feature = "collect")]
     unsafe {
         crate::collect::at_fork(moment)
     };
+    // SAFETY: the caller pairs the calls.
+    unsafe { crate::reclaimer::at_fork(moment) };
     // SAFETY: the caller pairs the calls, and a child has no other thread.
     unsafe { super::hazard::at_fork(moment) };
     // SAFETY: the caller pairs the calls.

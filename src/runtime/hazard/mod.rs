@@ -15,6 +15,7 @@
 //! ```
 //!
 //! Each side writes and then reads with `SeqCst`, so at least one sees the other. Neither waits.
+//! Only the cycle collector's look at a field, which owes no debt, makes a writer wait.
 //!
 //! | Term | Meaning |
 //! | --- | --- |

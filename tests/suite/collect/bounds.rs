@@ -4,11 +4,12 @@ use std::collections::VecDeque;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Barrier, mpsc};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use autorelease::{Retained, collect, with_pool};
 
 use super::ring::{ALIVE, BOTH_KINDS, TRACED, Track, growth_during, ring, ring_of};
+use crate::common::allocator::live_bytes;
 use crate::common::{alone, on_drop, scaled};
 
 /// Makes rings, with a drain after each, and keeps the last `window` of them.
@@ -34,6 +35,7 @@ fn live_heap(track: Track) -> impl Sized {
 fn a_thread_leaves_at_most_64_young_cycles_whatever_else_is_alive() {
     alone(|| {
         for track in BOTH_KINDS {
+            collect::now();
             assert_eq!(growth_during(|| churn(track, 3_000, 0)), 64);
             let _live = live_heap(track);
             assert_eq!(growth_during(|| churn(track, 3_000, 0)), 64);
@@ -82,6 +84,26 @@ fn drains_alone_free_a_heap_that_died_old() {
     });
 }
 
+#[test]
+#[cfg_attr(
+    any(not(unix), autorelease_asan),
+    ignore = "the heap's cached pages would be counted"
+)]
+fn a_thread_that_has_collected_keeps_no_buffers() {
+    alone(|| {
+        let burst = |track| {
+            drop(live_heap(track));
+            collect::now();
+        };
+        BOTH_KINDS
+            .into_iter()
+            .for_each(|track| churn(track, 100, 0));
+        let before = live_bytes();
+        BOTH_KINDS.into_iter().for_each(burst);
+        assert!(live_bytes() < before + 4096);
+    });
+}
+
 fn on_threads(threads: usize, work: impl Fn() + Sync) {
     let start = Barrier::new(threads);
     thread::scope(|scope| {
@@ -111,26 +133,23 @@ fn garbage_stays_bounded_on_many_threads() {
 
 /// Each ring keeps the next alive, so only a collection that has the oldest frees any.
 #[test]
-fn a_queue_of_garbage_with_slow_destructors_stays_bounded() {
-    let link = || {
-        let slow = || (0..200).for_each(|_| std::hint::spin_loop());
-        ring_of(Retained::tracked, on_drop(slow))
-    };
+fn a_queue_of_garbage_stays_bounded() {
     let queue = || {
-        (0..scaled(40_000, 10_000)).fold(link(), |last, _| {
-            let next = with_pool(link);
+        (0..scaled(40_000, 10_000)).fold(ring(), |last, _| {
+            let next = with_pool(ring);
             last.other.set(Some(next.retain()));
             next
         });
     };
     alone(|| {
-        let growth = growth_during(|| on_threads(4, queue));
-        assert!(growth < 30_000, "{growth}");
+        let _live = live_heap(Retained::tracked);
+        let growth = growth_during(queue);
+        assert!(growth < 1_100, "{growth}");
     });
 }
 
 #[test]
-fn a_destructor_that_waits_for_another_thread_stops_neither_it_nor_its_collections() {
+fn a_destructor_that_waits_for_another_thread_delays_it_until_it_takes_over() {
     alone(|| {
         let ((entered, has_entered), (done, is_done)) = (mpsc::channel(), mpsc::channel());
         let is_done = std::sync::Mutex::new(is_done);
@@ -145,6 +164,10 @@ fn a_destructor_that_waits_for_another_thread_stops_neither_it_nor_its_collectio
         drop(ring_of(Retained::tracked, blocker));
         let collector = thread::spawn(collect::now);
         has_entered.recv().unwrap();
+        // Enough survivors to make it wait, and so few that nothing else takes as long.
+        let start = Instant::now();
+        churn(Retained::tracked, 400, 100);
+        assert!(start.elapsed() >= Duration::from_millis(10));
         let growth = growth_during(|| churn(Retained::tracked, 20_000, 100));
         done.send(()).unwrap();
         assert_eq!(collector.join().unwrap().freed, 1);
