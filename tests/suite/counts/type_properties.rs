@@ -9,7 +9,8 @@ use std::rc::Rc;
 use std::sync::{Arc, MutexGuard};
 
 use autorelease::{
-    AutoreleasePool, Autoreleased, NoPoolError, Pooled, Retained, ThinRetained, Weak,
+    AutoreleasePool, Autoreleased, DetachedPool, NoPoolError, PoolString, Pooled, Retained,
+    SharedPool, ThinRetained, Weak,
 };
 
 /// Whether a type has a trait. The inherent constant wins wherever its bound holds.
@@ -50,9 +51,11 @@ fn handles_are_the_size_of_a_reference() {
             size_of::<Weak<T>>(),
             size_of::<Option<Weak<T>>>(),
             size_of::<Pooled<'_, T>>(),
+            size_of::<Option<Pooled<'_, T>>>(),
             size_of::<Pooled<'_, T, Arc<T>>>(),
+            size_of::<Option<Pooled<'_, T, Arc<T>>>>(),
         ];
-        assert_eq!(sizes, [size_of::<&T>(); 6]);
+        assert_eq!(sizes, [size_of::<&T>(); 8]);
     }
     check::<[u64; 9]>();
     check::<u8>();
@@ -123,6 +126,19 @@ fn a_pool_stays_on_its_thread_and_has_one_owner() {
         ],
         [false, true]
     );
+}
+
+#[test]
+fn a_detached_pool_may_move_and_a_shared_one_may_be_shared_too() {
+    assert_eq!(send_and_sync!(DetachedPool), [true, false]);
+    assert_eq!(send_and_sync!(SharedPool), BOTH);
+}
+
+#[test]
+fn a_string_crosses_threads_only_in_a_shared_pool() {
+    assert_eq!(send_and_sync!(PoolString<'static>), NEITHER);
+    assert_eq!(send_and_sync!(PoolString<'static, DetachedPool>), NEITHER);
+    assert_eq!(send_and_sync!(PoolString<'static, SharedPool>), BOTH);
 }
 
 #[test]
