@@ -20,11 +20,16 @@ mod wide_handle;
 #[test]
 fn the_twins_compile_and_run() {
     borrowed_values::main();
-    detached::main();
     futures::main();
     past_the_drain::main();
     slots::main();
     thin::main();
     threads::main();
     wide_handle::main();
+}
+
+/// Its reclaimer would end biasing for the other tests.
+#[test]
+fn the_detached_pools_twin_compiles_and_runs() {
+    crate::common::alone(detached::main);
 }
