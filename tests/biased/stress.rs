@@ -39,7 +39,7 @@ fn no_count_is_lost_while_the_owner_clones() {
             for (worker, handle) in workers.iter().zip([object.clone(), object.clone()]) {
                 worker.send(handle).unwrap();
             }
-            // Without a heavy fence or a wait, a store of this loop's undoes a worker's retain.
+            // If a revoker did not wait, a store of this loop's undoes a worker's retain.
             let mut own = Vec::new();
             while is_biased(&object) {
                 own.resize(32, object.clone());
