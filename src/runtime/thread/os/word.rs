@@ -6,14 +6,16 @@ use std::ptr::{self, NonNull};
 
 use crate::runtime::thread::Phase;
 
-/// No box has this address, since a `Local` is aligned to more than a byte.
+// No box has either address, since a `Local` is aligned to more than two bytes.
 const ENDED: *mut c_void = ptr::without_provenance_mut(1);
+/// It means `Ended` too. It tells a key's destructor that it has seen `ENDED` already.
+pub(super) const STILL_ENDED: *mut c_void = ptr::without_provenance_mut(2);
 
 impl Phase {
     pub(super) fn from_word(word: *mut c_void) -> Self {
         match NonNull::new(word) {
             None => Self::Unattached,
-            Some(_) if word == ENDED => Self::Ended,
+            Some(_) if word == ENDED || word == STILL_ENDED => Self::Ended,
             Some(local) => Self::Attached(local.cast()),
         }
     }

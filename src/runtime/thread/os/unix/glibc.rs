@@ -101,7 +101,7 @@ pub(super) fn in_child() {
 /// Only the loader calls it.
 unsafe extern "C" fn at_unload() {
     // `exit` runs a library's destructors too, while other threads go on using it.
-    if NAME.load(Acquire).is_null() || !called_from(&[c"dlclose"]) || called_from(&[c"exit"]) {
+    if NAME.load(Acquire).is_null() || !called_from(c"dlclose") || called_from(c"exit") {
         return;
     }
     // SAFETY: the library is about to be unmapped, so no thread is running its code or has a pin.
@@ -124,15 +124,14 @@ unsafe extern "C" fn at_unload() {
     }
 }
 
-/// glibc runs the destructors of Rust's thread-locals, and then those of keys, from these two
-/// functions. A thread-local of our own could announce the first, but glibc leaks one that is first
-/// used from a key's destructor.
+/// glibc destroys Rust's thread-locals before any key, from this function. A thread-local of our
+/// own could tell us so, but glibc leaks one that is first used from a key's destructor.
 pub(in crate::runtime::thread) fn in_destructor() -> bool {
-    called_from(&[c"__call_tls_dtors", c"__nptl_deallocate_tsd"])
+    called_from(c"__call_tls_dtors")
 }
 
-/// Whether one of these functions of the C library is among the nearest callers.
-fn called_from(functions: &[&CStr]) -> bool {
+/// Whether this function of the C library is among the nearest callers.
+fn called_from(function: &CStr) -> bool {
     let mut callers = [ptr::null_mut(); 128];
     // SAFETY: `callers` has the length given.
     let found = unsafe { libc::backtrace(callers.as_mut_ptr(), callers.len() as c_int) };
@@ -140,7 +139,7 @@ fn called_from(functions: &[&CStr]) -> bool {
         // A return address may lie just past the end of a function that never returns.
         let name = locate(caller.wrapping_byte_sub(1)).dli_sname;
         // SAFETY: it is a C string in a file that is loaded, since its code is on the stack.
-        !name.is_null() && functions.contains(&unsafe { CStr::from_ptr(name) })
+        !name.is_null() && unsafe { CStr::from_ptr(name) } == function
     })
 }
 

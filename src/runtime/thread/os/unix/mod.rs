@@ -33,6 +33,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use key::Key;
 pub(in crate::runtime::thread) use libc_specific::in_destructor;
 
+use super::word::STILL_ENDED;
 use crate::runtime::process::{self, Fork};
 use crate::runtime::thread::{HAS_ENDED, Local, Phase, detach};
 
@@ -89,21 +90,25 @@ extern "C" fn set_up() {
 ///
 /// Only the system calls it, with the value that it has just taken out of `PHASE`.
 unsafe extern "C" fn at_thread_exit(word: *mut c_void) {
-    let Phase::Attached(local) = Phase::from_word(word) else {
-        return libc_specific::after_last_round();
+    let has_ended = HAS_ENDED.with(Cell::get);
+    let next = match Phase::from_word(word) {
+        Phase::Attached(local) => {
+            libc_specific::before_exit(local);
+            // SAFETY: the word is the thread's state, put back so that objects' destructors find
+            // it. The system runs key destructors one at a time, after the thread's own code.
+            unsafe {
+                PHASE.set(word);
+                detach(Local::exit);
+            }
+            // After a later state, rounds are short: the sanitizers dismantle a thread in the fourth.
+            (!has_ended).then(|| Phase::Ended.to_word())
+        }
+        // Where std has reset `HAS_ENDED`, only this key can tell another round's destructors.
+        _ => (!has_ended && word != STILL_ENDED).then_some(STILL_ENDED),
     };
-    let is_late = HAS_ENDED.with(Cell::get);
-    libc_specific::before_exit(local);
-    // SAFETY: the word is the thread's state, put back so that objects' destructors find it. The
-    // system runs key destructors one at a time, after the thread's own code.
-    unsafe {
-        PHASE.set(word);
-        detach(Local::exit);
-    }
-    // Rounds are running out, and the sanitizers dismantle a thread in the fourth.
-    if is_late {
-        // SAFETY: the system calls no destructor for null.
-        unsafe { PHASE.set(Phase::Unattached.to_word()) };
+    // SAFETY: the destructor frees nothing for these words.
+    unsafe { PHASE.set(next.unwrap_or(Phase::Unattached.to_word())) };
+    if next.is_none() {
         libc_specific::after_last_round();
     }
 }
