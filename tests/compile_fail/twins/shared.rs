@@ -1,0 +1,57 @@
+use std::sync::Arc;
+use std::sync::atomic::AtomicU8;
+
+use autorelease::{Retained, SharedPool, Slot};
+
+/// `Send`, with errors that do not spell out the crate's private fields.
+trait Sendable {}
+
+#[diagnostic::do_not_recommend]
+impl<T: Send> Sendable for T {}
+
+fn send(_: impl Sendable) {}
+
+fn add_an_rc() {
+    SharedPool::new().add(Arc::new(1_u8));
+}
+
+fn alloc_a_cell() {
+    SharedPool::new().alloc(AtomicU8::new(1_u8));
+}
+
+fn read_a_cell() {
+    Slot::new(Retained::new(AtomicU8::new(1_u8))).get(&SharedPool::new());
+}
+
+fn send_a_borrowing_cell() {
+    send(SharedPool::new().alloc_borrowing(AtomicU8::new(1_u8)));
+}
+
+fn send_collected_cells() {
+    send(SharedPool::new().alloc_iter([AtomicU8::new(1_u8)]).retain());
+}
+
+fn send_a_string_of_a_pool_on_the_stack() {
+    send(SharedPool::new().string());
+}
+
+fn send_a_string_of_a_detached_pool() {
+    send(SharedPool::new().string());
+}
+
+fn lend_a_detached_pool_across_an_await() {
+    let pool = SharedPool::new();
+    let lent = &pool;
+    send(async move { lent.alloc_str(std::future::ready("name").await).len() });
+}
+
+pub fn main() {
+    add_an_rc();
+    alloc_a_cell();
+    read_a_cell();
+    send_a_borrowing_cell();
+    send_collected_cells();
+    send_a_string_of_a_pool_on_the_stack();
+    send_a_string_of_a_detached_pool();
+    lend_a_detached_pool_across_an_await();
+}

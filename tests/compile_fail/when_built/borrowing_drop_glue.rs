@@ -1,0 +1,10 @@
+use autorelease::AutoreleasePool;
+
+fn borrow_in_a_value_with_a_destructor() {
+    let (pool, text) = (AutoreleasePool::new(), String::from("local"));
+    assert_eq!(pool.alloc_borrowing(vec![text.as_str()])[0], "local");
+}
+
+fn main() {
+    borrow_in_a_value_with_a_destructor();
+}
