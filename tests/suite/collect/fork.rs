@@ -106,7 +106,6 @@ fn two_scans_may_fork_at_once() {
                 BOTH_SCANNING.wait();
                 let mut theirs = theirs.recv().ok();
                 in_forked_child(|| drop(theirs.take()));
-                BOTH_SCANNING.wait();
             };
             drop(mine);
             let _hook = Retained::tracked_local(Hook::new(traced, || ()));

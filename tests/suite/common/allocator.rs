@@ -23,6 +23,12 @@ fn with_footer(layout: Layout) -> Option<Layout> {
     Layout::from_size_align(layout.size() + FOOTER, layout.align()).ok()
 }
 
+/// The heap's segments do not count, so that figures are the same where it maps them itself.
+fn counted(layout: Layout) -> usize {
+    let is_segment = layout.size() == layout.align() && layout.size() >= 1 << 20;
+    if is_segment { 0 } else { layout.size() }
+}
+
 // SAFETY: each block is the system's, with the same alignment and room at its end for the footer.
 unsafe impl GlobalAlloc for Checking {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
@@ -32,7 +38,7 @@ unsafe impl GlobalAlloc for Checking {
         if block.is_null() {
             return block;
         }
-        LIVE_BYTES.fetch_add(layout.size(), Ordering::Relaxed);
+        LIVE_BYTES.fetch_add(counted(layout), Ordering::Relaxed);
         if FOOTER > 0 {
             // SAFETY: the block has room for a `Layout` after its first `layout.size()` bytes.
             unsafe { ptr::write_unaligned(block.add(layout.size()).cast(), layout) };
@@ -42,7 +48,7 @@ unsafe impl GlobalAlloc for Checking {
 
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
         CALLS.set(CALLS.get() + 1);
-        LIVE_BYTES.fetch_sub(layout.size(), Ordering::Relaxed);
+        LIVE_BYTES.fetch_sub(counted(layout), Ordering::Relaxed);
         // SAFETY: `alloc` made the block for `layout`, so it has that footer and that larger layout.
         unsafe {
             if FOOTER > 0 && layout != ptr::read_unaligned(block.add(layout.size()).cast()) {
