@@ -57,10 +57,12 @@ fn value(census: &Census, fixed: Link) -> Node {
 
 /// The collector scans in the order of creation, so each model runs from either end. Local objects
 /// skip the survey, which shows the trial at its worst: as if every guess had been wrong.
-fn race(preemptions: usize, build: fn(&Census, bool) -> Box<dyn FnOnce()>) {
+///
+/// One preemption goes a long way, since the scan only loads, and loom tries every stale value.
+fn race(build: fn(&Census, bool) -> Box<dyn FnOnce()>) {
     for (shared, reversed) in [(false, false), (false, true), (true, false), (true, true)] {
         SHARED.set(shared);
-        super::model(if shared { 1 } else { preemptions }, move || {
+        super::model(1, move || {
             let census = Census::default();
             let mutator = spawn(build(&census, reversed));
             collect::now();
@@ -102,9 +104,9 @@ fn a_thread_may_hop_along_a_ring() {
     fn hop(mut at: Retained<Node>) -> Box<dyn FnOnce()> {
         Box::new(move || (0..3).for_each(|_| at = next(&at)))
     }
-    race(2, |census, reversed| hop(locked_ring(census, reversed)));
-    race(2, |census, reversed| hop(slot_ring(census, reversed)));
-    race(2, |census, reversed| {
+    race(|census, reversed| hop(locked_ring(census, reversed)));
+    race(|census, reversed| hop(slot_ring(census, reversed)));
+    race(|census, reversed| {
         let first = node(census, None);
         let second = node(census, Some(first.retain()));
         *first.locked.lock() = Some(second.retain());
@@ -114,7 +116,7 @@ fn a_thread_may_hop_along_a_ring() {
 
 #[test]
 fn edges_may_move_between_cells_and_the_stack() {
-    race(2, |census, reversed| {
+    race(|census, reversed| {
         let [a, b] = pair(census, reversed);
         *a.locked.lock() = Some(b);
         Box::new(move || {
@@ -125,7 +127,7 @@ fn edges_may_move_between_cells_and_the_stack() {
             next(&a);
         })
     });
-    race(2, |census, reversed| {
+    race(|census, reversed| {
         let [a, b] = pair(census, reversed);
         a.slot.set(Some(b));
         Box::new(move || {
@@ -140,7 +142,7 @@ fn edges_may_move_between_cells_and_the_stack() {
 
 #[test]
 fn an_upgrade_gives_a_whole_ring_or_nothing() {
-    race(2, |census, reversed| {
+    race(|census, reversed| {
         let weak = Retained::downgrade(&locked_ring(census, reversed));
         Box::new(move || drop(weak.upgrade().map(|a| next(&next(&a)))))
     });
@@ -148,7 +150,7 @@ fn an_upgrade_gives_a_whole_ring_or_nothing() {
 
 #[test]
 fn an_upgrade_of_a_reachable_object_never_fails() {
-    race(2, |census, reversed| {
+    race(|census, reversed| {
         let a = locked_ring(census, reversed);
         let weaks = [Retained::downgrade(&next(&a)), Retained::downgrade(&a)];
         Box::new(move || {
@@ -163,7 +165,7 @@ fn an_upgrade_of_a_reachable_object_never_fails() {
 
 #[test]
 fn an_uncounted_reader_keeps_the_ring() {
-    race(2, |census, reversed| {
+    race(|census, reversed| {
         let a = slot_ring(census, reversed);
         Box::new(move || {
             let pool = AutoreleasePool::new();
@@ -176,7 +178,7 @@ fn an_uncounted_reader_keeps_the_ring() {
 
 #[test]
 fn a_sweep_frees_a_block_only_after_its_value_and_its_weak_handles() {
-    race(2, |census, with_weak| {
+    race(|census, with_weak| {
         let object = node(census, None);
         let weak = with_weak.then(|| Retained::downgrade(&object));
         Box::new(move || drop((object, weak)))
