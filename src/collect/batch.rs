@@ -123,7 +123,8 @@ impl Batch {
     ///
     /// # Safety
     ///
-    /// The last trial condemned every object in the batch, and this is the first call since.
+    /// The last trial condemned every object in the batch, and none has been released or given
+    /// an index since.
     pub(super) unsafe fn release(
         &mut self,
         unlinked: Unlinked,

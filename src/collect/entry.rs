@@ -81,7 +81,7 @@ impl Entry {
     ///
     /// # Safety
     ///
-    /// The last trial condemned the object, and this is the first call since it was unpinned.
+    /// The last trial condemned the object, and neither this nor `set_index` has been called since.
     #[inline]
     pub(super) unsafe fn release_adopted(&mut self) {
         let adopted = self.mark().index() as u32;

@@ -2,9 +2,9 @@
 //! other about it. Only the scan writes the state.
 //!
 //! ```text
-//!              .------------- pinned -------------.
-//! unmarked --> candidate <--> sealed --> condemned --> dying --> unmarked
-//!                  '--> unmarked
+//!               .------------ pinned -------------.
+//! unmarked <--> candidate <--> sealed --> condemned --> dying --> unmarked
+//!                   '-- if it has no Weak --^
 //! ```
 //!
 //! | State | Last release | Upgrade | Meaning |
@@ -51,6 +51,7 @@ pub(crate) struct Mark {
     /// How many upgrades are under way.
     upgrades: AtomicU16,
     /// Its position in the last scan that included it. A scan checks it before trusting it.
+    /// While the object is dying, it is the number of handles that the collection has adopted.
     #[cfg_attr(not(feature = "collect"), expect(dead_code))]
     index: AtomicU32,
 }

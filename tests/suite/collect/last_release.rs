@@ -82,8 +82,10 @@ fn a_last_release_under_a_traced_lock_does_not_deadlock() {
     });
 }
 
+type Action = Option<Box<dyn FnOnce() + Send>>;
+
 /// Runs a closure the first time that it is traced, and another when that scan thaws it.
-pub struct Hook(Mutex<[Option<Box<dyn FnOnce() + Send>>; 2]>);
+pub struct Hook(Mutex<[Action; 2]>);
 
 impl Hook {
     pub fn new(
@@ -94,7 +96,7 @@ impl Hook {
     }
 }
 
-struct Guard(Option<Box<dyn FnOnce() + Send>>, ());
+struct Guard(Action, ());
 
 impl Deref for Guard {
     type Target = ();
