@@ -101,7 +101,7 @@ impl Destination<'_> {
         unsafe {
             let object = match self.try_protect(field, may_add) {
                 Some(outcome) => outcome,
-                None => self.read_slowly(field),
+                None => Self::read_slowly(self.frame, self.may_protect, self.shared, field),
             };
             Some(Stored::value(object?))
         }
@@ -139,28 +139,37 @@ impl Destination<'_> {
         }
     }
 
-    /// Has the frame keep the field's object, whatever that takes.
+    /// Has the frame keep the field's object, whatever that takes. It takes a destination's fields
+    /// one by one, in registers: the whole would be put on the stack even on the fast path.
     ///
     /// # Safety
     ///
-    /// A `T` may be dropped on whichever thread the frame drains.
+    /// A `T` may be dropped on whichever thread the frame drains, and the first three arguments are
+    /// one destination's.
     #[inline(never)]
     #[cfg_attr(feature = "diagnostics", track_caller)]
     unsafe fn read_slowly<T: ?Sized + 'static>(
-        self,
+        frame: &Frame,
+        may_protect: bool,
+        shared: Option<&SharedPool>,
         field: &AtomicHandle<Stored<T>>,
     ) -> Option<HeaderPtr> {
-        let reads = self.frame.reads();
+        let this = Destination {
+            frame,
+            may_protect,
+            shared,
+        };
+        let reads = frame.reads();
         let seen = field.peek()?.header();
         if reads.contains(seen) {
             return Some(seen);
         }
         // This may run the logger, so it comes before anything is protected.
-        self.frame.make_room();
-        if self.may_protect {
+        frame.make_room();
+        if may_protect {
             field.prepare_to_protect();
             // SAFETY: the caller lets the frame drop a `T`, and room was made above.
-            if let Some(outcome) = unsafe { self.try_protect(field, || true) } {
+            if let Some(outcome) = unsafe { this.try_protect(field, || true) } {
                 return outcome;
             }
         }
@@ -171,11 +180,11 @@ impl Destination<'_> {
             field.load()
         }?;
         let object = stored.header();
-        self.frame.mark_untidy();
+        frame.mark_untidy();
         if reads.insert(object) {
             // SAFETY: the caller lets the frame drop a `T`, and room was made above.
-            unsafe { self.push::<T>(Entry::of_value(stored)) };
-            self.shared.inspect(|pool| pool.count_one(self.frame));
+            unsafe { this.push::<T>(Entry::of_value(stored)) };
+            shared.inspect(|pool| pool.count_one(frame));
         }
         // Otherwise the frame has a count already, so dropping this one runs no destructor.
         Some(object)
