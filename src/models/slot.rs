@@ -155,23 +155,31 @@ fn a_read_that_finds_no_room_adds_a_table_or_else_counts() {
 
 #[test]
 fn a_second_reader_with_no_record_is_not_missed() {
-    let others: [fn(&Slot<Value>) -> u32; 2] = [read_in_real_time, |slot| slot.load().read()];
-    for other in others {
-        model(2, move || {
-            let census = Census::default();
-            let slot = slot(&census, 1);
-            crate::runtime::hazard::prepare();
-            let reader = spawn({
-                let slot = Rc::clone(&slot);
-                move || other(&slot)
-            });
-            let join = write(&slot, census.value(2));
-            assert!(matches!(read_in_real_time(&slot), 1 | 2));
+    model(2, || {
+        let census = Census::default();
+        let (slot, new) = (slot(&census, 1), Retained::new(census.value(2)));
+        crate::runtime::hazard::prepare();
+        let readers = [Rc::clone(&slot), Rc::clone(&slot)]
+            .map(|slot| spawn(move || read_in_real_time(&slot)));
+        slot.set(new);
+        for reader in readers {
             assert!(matches!(reader.join().unwrap(), 1 | 2));
-            join();
-            assert_eq!(census.alive(), 1);
-        });
-    }
+        }
+        assert_eq!(census.alive(), 1);
+    });
+}
+
+#[test]
+fn a_slots_first_read_through_a_record_is_not_missed_after_others() {
+    model(4, || {
+        let census = Census::default();
+        let slot = slot(&census, 1);
+        assert_eq!(read_in_real_time(&slot), 1);
+        let join = write(&slot, census.value(2));
+        assert!(matches!(slot.get(&AutoreleasePool::new()).read(), 1 | 2));
+        join();
+        assert_eq!(census.alive(), 1);
+    });
 }
 
 #[test]
