@@ -157,14 +157,16 @@ fn a_read_that_finds_no_room_adds_a_table_or_else_counts() {
 fn a_second_reader_with_no_record_is_not_missed() {
     model(2, || {
         let census = Census::default();
-        let (slot, new) = (slot(&census, 1), Retained::new(census.value(2)));
-        crate::runtime::hazard::prepare();
-        let readers = [Rc::clone(&slot), Rc::clone(&slot)]
-            .map(|slot| spawn(move || read_in_real_time(&slot)));
-        slot.set(new);
-        for reader in readers {
-            assert!(matches!(reader.join().unwrap(), 1 | 2));
-        }
+        let slot = slot(&census, 1);
+        assert_eq!(read_in_real_time(&slot), 1);
+        let reader = spawn({
+            let slot = Rc::clone(&slot);
+            move || read_in_real_time(&slot)
+        });
+        let join = write(&slot, census.value(2));
+        assert!(matches!(read_in_real_time(&slot), 1 | 2));
+        assert!(matches!(reader.join().unwrap(), 1 | 2));
+        join();
         assert_eq!(census.alive(), 1);
     });
 }

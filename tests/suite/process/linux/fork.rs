@@ -4,39 +4,13 @@
 mod diagnostics;
 
 use std::hint::black_box;
-use std::panic::{self, AssertUnwindSafe};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 
 use autorelease::{AutoreleasePool, Retained, Slot, with_pool};
 
+use crate::common::fork::{fork, join};
 use crate::common::{Drops, alone, on_drop, on_thread, temporary};
-
-/// Returns the child's id in the parent, and `None` in the child, which has ten seconds to live.
-fn fork() -> Option<libc::pid_t> {
-    // SAFETY: the children use only the crate and the system's allocator, which both allow it.
-    let child = unsafe { libc::fork() };
-    assert!(child >= 0);
-    if child == 0 {
-        // SAFETY: it has no preconditions.
-        unsafe { libc::alarm(10) };
-    }
-    (child != 0).then_some(child)
-}
-
-/// In the child, runs `work` and exits. In the parent, waits and checks that `work` returned.
-#[track_caller]
-fn join(forked: Option<libc::pid_t>, work: impl FnOnce()) {
-    let Some(child) = forked else {
-        let failed = panic::catch_unwind(AssertUnwindSafe(work)).is_err();
-        // SAFETY: it has no preconditions.
-        unsafe { libc::_exit(failed.into()) };
-    };
-    let mut status = 0;
-    // SAFETY: `status` is writable.
-    assert_eq!(unsafe { libc::waitpid(child, &mut status, 0) }, child);
-    assert_eq!(status, 0, "the child hung, crashed or panicked");
-}
 
 /// Each takes some of the crate's locks, and the thread that made the slot's value keeps changing.
 const JOBS: &[fn(&Slot<[u64; 4]>)] = &[
