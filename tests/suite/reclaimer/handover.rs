@@ -300,6 +300,10 @@ fn a_logger_that_panics_does_not_cut_a_drain_short() {
 }
 
 #[test]
+#[cfg_attr(
+    any(not(unix), autorelease_asan),
+    ignore = "the heap's cached segments would count as live bytes"
+)]
 fn the_reclaimer_keeps_nothing_of_idle_pools() {
     alone(|| {
         let reclaimer = Reclaimer::spawn().unwrap();

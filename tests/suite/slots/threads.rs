@@ -99,6 +99,10 @@ fn a_slot_that_is_only_written_and_dropped_sets_nothing_up() {
 }
 
 #[test]
+#[cfg_attr(
+    any(not(unix), autorelease_asan),
+    ignore = "the heap's cached segments would count as live bytes"
+)]
 fn reclaimer_pools_leave_nothing_for_writers_to_look_through() {
     alone(|| {
         let (reclaimer, slot) = (Reclaimer::spawn().unwrap(), Slot::new(Retained::new(1)));
