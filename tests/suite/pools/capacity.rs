@@ -138,40 +138,46 @@ fn handles_that_are_zero_narrow_or_empty_are_some_and_are_added_without_allocati
 
 #[test]
 fn submit_hands_over_runs_and_scratch_and_survivors_stay_whole() {
-    let (reclaimer, drops) = (Reclaimer::spawn().unwrap(), Drops::new());
-    let mut kept = Vec::new();
-    for mut pool in [DetachedPool::new(), reclaimer.pool(8)] {
-        for round in 0..30 {
-            let mut text = pool.string();
-            for n in 0..round * 20 {
-                text.push('x');
-                let number = pool.alloc([round, n]);
-                kept.extend((n % 50 == 0).then(|| (number.retain(), [round, n])));
+    // Its reclaimer would end biasing for the other tests.
+    crate::common::alone(|| {
+        let (reclaimer, drops) = (Reclaimer::spawn().unwrap(), Drops::new());
+        let mut kept = Vec::new();
+        for mut pool in [DetachedPool::new(), reclaimer.pool(8)] {
+            for round in 0..30 {
+                let mut text = pool.string();
+                for n in 0..round * 20 {
+                    text.push('x');
+                    let number = pool.alloc([round, n]);
+                    kept.extend((n % 50 == 0).then(|| (number.retain(), [round, n])));
+                }
+                assert_eq!(text.finish().len(), round as usize * 20);
+                pool.alloc(drops.probe(round));
+                while reclaimer.submit(&mut pool).is_err() {
+                    thread::yield_now();
+                }
+                assert!(pool.is_empty());
             }
-            assert_eq!(text.finish().len(), round as usize * 20);
-            pool.alloc(drops.probe(round));
-            while reclaimer.submit(&mut pool).is_err() {
-                thread::yield_now();
-            }
-            assert!(pool.is_empty());
         }
-    }
-    reclaimer.shutdown().unwrap();
-    assert!(
-        kept.iter()
-            .all(|(object, value)| **object == *value && object.retain_count() == 1)
-    );
-    assert_eq!(drops.ids().len(), 60);
-    assert!(!drops.threads().contains(&thread::current().id()));
+        reclaimer.shutdown().unwrap();
+        assert!(
+            kept.iter()
+                .all(|(object, value)| **object == *value && object.retain_count() == 1)
+        );
+        assert_eq!(drops.ids().len(), 60);
+        assert!(!drops.threads().contains(&thread::current().id()));
+    });
 }
 
 #[test]
 fn submit_takes_a_pool_whose_only_objects_are_in_runs() {
-    let (reclaimer, mut pool) = (Reclaimer::spawn().unwrap(), DetachedPool::new());
-    (0..20).for_each(|n| _ = pool.alloc(n));
-    pool.clear();
-    let kept = pool.alloc(7).retain();
-    reclaimer.submit(&mut pool).unwrap();
-    reclaimer.shutdown().unwrap();
-    assert_eq!((*kept, kept.retain_count(), pool.len()), (7, 1, 0));
+    // Its reclaimer would end biasing for the other tests.
+    crate::common::alone(|| {
+        let (reclaimer, mut pool) = (Reclaimer::spawn().unwrap(), DetachedPool::new());
+        (0..20).for_each(|n| _ = pool.alloc(n));
+        pool.clear();
+        let kept = pool.alloc(7).retain();
+        reclaimer.submit(&mut pool).unwrap();
+        reclaimer.shutdown().unwrap();
+        assert_eq!((*kept, kept.retain_count(), pool.len()), (7, 1, 0));
+    });
 }
