@@ -171,7 +171,14 @@ nounwind! {
         let local = match os::phase() {
             Phase::Attached(local) => local,
             before => {
-                let local = Box::new(Local::new());
+                // `Box::new` would build it on the stack, and leave a page more of that resident.
+                let mut local = Box::<Local>::new_uninit();
+                // SAFETY: `EMPTY` is a constant that owns nothing and is never written, so a copy of
+                // its bytes is a new state.
+                let local = unsafe {
+                    local.as_mut_ptr().copy_from_nonoverlapping(&EMPTY.0, 1);
+                    local.assume_init()
+                };
                 local.exiting.set(before == Phase::Ended || HAS_ENDED.with(Cell::get));
                 let local = NonNull::from(Box::leak(local));
                 // SAFETY: it is a new box, and the thread has no other.
