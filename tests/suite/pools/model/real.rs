@@ -76,6 +76,8 @@ macro_rules! AnyOf {
 type Unbound<T> = Pooled<'static, T>;
 type Strong = AnyOf!(Retained);
 type Lent = AnyOf!(Unbound);
+type AnyAutoreleased = AnyOf!(Autoreleased);
+type AnyWeak = AnyOf!(Weak);
 
 /// A guard in a place that does not move, so that the lists can borrow it.
 type Guard = Rc<AutoreleasePool>;
@@ -83,14 +85,14 @@ type Guard = Rc<AutoreleasePool>;
 #[derive(Default)]
 struct Real {
     strong: Vec<Strong>,
-    held: Vec<AnyOf!(Autoreleased)>,
+    held: Vec<AnyAutoreleased>,
     lent: Vec<(FrameId, Lent)>,
     /// Every object that an `alloc` made, rings apart. Each is checked just before its pool drains.
     made: Vec<(FrameId, Id, Lent)>,
     rings: Vec<(FrameId, Unbound<Node<'static>>)>,
     texts: Vec<(FrameId, &'static AutoreleasePool, Text)>,
     unsettled: Vec<Id>,
-    weak: Vec<(Id, AnyOf!(Weak))>,
+    weak: Vec<(Id, AnyWeak)>,
     pools: Vec<(FrameId, Guard)>,
     opened: usize,
     events: Vec<Event>,
