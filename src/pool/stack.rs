@@ -155,9 +155,11 @@ unsafe fn close_slowly(node: NodeRef, isolate: bool) {
             .drain_reporting(|payload| keep_first(&mut panic, payload))
     };
     set_newer_aside();
-    if changed || !node.pop_if_top() {
-        // SAFETY: the frame has drained, and the caller does not use the node again.
-        unsafe { keep_or_retire(node) };
+    // SAFETY: the node is open and has drained, and the caller does not use it again.
+    unsafe {
+        if changed || !node.pop_if_top() {
+            keep_or_retire(node);
+        }
     }
     panics::resume(panic);
 }
@@ -171,7 +173,8 @@ unsafe fn close_slowly(node: NodeRef, isolate: bool) {
 unsafe fn keep_or_retire(node: NodeRef) {
     if node.status.get() != Status::Orphaned {
         let stack = node.stack();
-        node.pop_if_top();
+        // SAFETY: the node is open.
+        unsafe { node.pop_if_top() };
         node.unlink();
         node.frame.forget_warning();
         stack.kept.update(|kept| kept - node.charge.take());
@@ -353,16 +356,19 @@ impl NodeRef {
     }
 
     /// Closes a drained frame if only `top` has to change, and returns whether it did.
+    ///
+    /// # Safety
+    ///
+    /// The node is open.
     #[inline(always)]
-    fn pop_if_top(self) -> bool {
+    unsafe fn pop_if_top(self) -> bool {
         let top = &self.stack().top;
-        match self.below.get() {
-            Some(below) if top.get() == self => {
-                top.set(below);
-                true
-            }
-            _ => false,
+        let is_top = top.get() == self;
+        if is_top {
+            // SAFETY: the root is below every open frame on a stack.
+            top.set(unsafe { self.below.get().unwrap_unchecked() });
         }
+        is_top
     }
 
     /// Puts the node between two neighbours.

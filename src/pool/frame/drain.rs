@@ -102,12 +102,12 @@ impl Frame {
                 self.release_to_marker(&mut report);
             }
             let untidy = self.untidy.get();
-            if untidy || !self.try_rewind_runs() {
-                self.rewind_runs();
-            }
             self.scratch.rewind();
             if untidy {
+                self.rewind_runs();
                 self.tidy();
+            } else {
+                self.rewind_tidy_runs();
             }
             untidy
         }

@@ -7,6 +7,9 @@ use crate::runtime::header::HeaderPtr;
 use crate::runtime::heap::{self, Class, Run, WINDOW};
 use crate::runtime::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+/// The size of a header in a run, where it is only a count word.
+const HEADER: usize = size_of::<u64>();
+
 /// Where the fast path takes blocks from: the unused blocks of a lane's current window.
 ///
 /// # Invariants
@@ -15,6 +18,7 @@ use crate::runtime::sync::atomic::{AtomicU64, Ordering::Relaxed};
 /// that it is unique.
 pub(super) struct Cursor {
     free: Cell<u64>,
+    /// Where the value of the window's first block would be.
     base: Cell<NonNull<u8>>,
 }
 
@@ -35,12 +39,13 @@ impl Cursor {
         self.free.set(free.get() & (free.get() - 1));
         // SAFETY: by the invariant the bit stands for a block, which starts with its header.
         unsafe {
-            let block = self
-                .base
-                .get()
-                .add(free.trailing_zeros() as usize * class.size());
-            heap::set_usable(block, class.size(), true);
-            Some(HeaderPtr::from_ptr(block.as_ptr().cast()))
+            let object = HeaderPtr::of(
+                self.base
+                    .get()
+                    .add(free.trailing_zeros() as usize * class.size()),
+            );
+            heap::set_usable(object.value(), class.size() - HEADER, true);
+            Some(object)
         }
     }
 
@@ -55,11 +60,45 @@ impl Cursor {
     }
 }
 
-/// A run, and how many of its windows have had their blocks' headers written.
+/// A run, and what a lane knows of its windows.
 #[derive(Clone, Copy)]
 struct LaneRun {
     run: Run,
+    /// How many of its windows have had their blocks' headers written.
     ready: usize,
+    /// The escape marks of its first window, which those of the others follow.
+    marks: NonNull<AtomicU64>,
+}
+
+impl LaneRun {
+    /// # Safety
+    ///
+    /// The run has just been taken from the heap, for this class.
+    unsafe fn new(run: Run, class: Class) -> Self {
+        // SAFETY: the run's blocks keep their page in use.
+        let marks = NonNull::from(unsafe { heap::escape_marks(run.base, class) }).cast();
+        Self {
+            run,
+            ready: 0,
+            marks,
+        }
+    }
+
+    /// The marked blocks of one of its windows.
+    ///
+    /// # Safety
+    ///
+    /// The run has that window, and its lane still owns a block there.
+    #[inline(always)]
+    unsafe fn marked(&self, window: usize) -> u64 {
+        // SAFETY: the block keeps the page in use, and the page has marks for each window.
+        // Relaxed: see `heap::mark_escaped`.
+        unsafe { self.marks.add(window).as_ref() }.load(Relaxed) & self.run.mask
+    }
+
+    fn bytes(&self, class: Class) -> usize {
+        self.run.len() * class.size() + size_of::<Self>()
+    }
 }
 
 /// # Invariants
@@ -87,6 +126,10 @@ pub(super) struct Lane {
     runs: Vec<LaneRun>,
     run: usize,
     window: usize,
+    /// How many of its runs were used before the last slow rewind.
+    needed: usize,
+    /// Whether its runs have changed since the roomiest window was put first.
+    changed: bool,
 }
 
 impl Lane {
@@ -109,8 +152,13 @@ impl Lane {
             runs: Vec::new(),
             run: 0,
             window: 0,
+            needed: 0,
+            changed: true,
         };
-        heap::take_runs(class, want, |run| lane.runs.push(LaneRun { run, ready: 0 }));
+        // SAFETY: each run has just been taken.
+        heap::take_runs(class, want, |run| {
+            lane.runs.push(unsafe { LaneRun::new(run, class) })
+        });
         lane.restart(cursor);
         lane
     }
@@ -159,9 +207,11 @@ impl Lane {
                 last.mask |= run.mask;
                 cursor.free.set(run.mask);
             } else {
-                self.runs.push(LaneRun { run, ready: 0 });
+                // SAFETY: the run has just been taken.
+                self.runs.push(unsafe { LaneRun::new(run, class) });
             }
         });
+        self.changed = true;
         self.watch_first_window();
         if cursor.unused() == 0 {
             self.advance(cursor);
@@ -169,28 +219,30 @@ impl Lane {
         added
     }
 
-    #[inline]
+    #[inline(always)]
     fn open_window(&mut self, cursor: &Cursor) {
         let own = &mut self.runs[self.run];
         let base = own.run.window(self.window, self.class);
         if own.ready <= self.window {
+            std::hint::cold_path();
             own.ready = self.window + 1;
             // SAFETY: the lane owns the window's blocks, and has not given any of them out.
             unsafe { write_headers(base, own.run.mask, self.class) };
         }
-        cursor.base.set(base);
+        // SAFETY: a block is larger than its header.
+        cursor.base.set(unsafe { base.add(HEADER) });
         cursor.free.set(own.run.mask);
     }
 
+    #[inline]
     fn watch_first_window(&mut self) {
-        let first = self.runs[0].run;
-        self.first = first.mask;
-        self.watched = if self.has_entries { 0 } else { first.mask };
-        // SAFETY: the run's blocks keep their page in use for as long as it is the first.
-        self.marks = NonNull::from(&unsafe { heap::escape_marks(first.base, self.class) }[0]);
+        let LaneRun { run, marks, .. } = self.runs[0];
+        (self.first, self.marks) = (run.mask, marks);
+        self.watched = if self.has_entries { 0 } else { run.mask };
     }
 
     /// Puts the cursor at the first block, or empties it if there is none.
+    #[inline]
     fn restart(&mut self, cursor: &Cursor) {
         (self.run, self.window, self.passed) = (0, 0, 0);
         cursor.free.set(0);
@@ -228,61 +280,66 @@ impl Lane {
     /// order, the addresses of the blocks that left the frame's runs then. Nothing that was lent
     /// from it is used again.
     pub(super) unsafe fn rewind(&mut self, cursor: &Cursor, lost: &[usize]) {
-        let mut damaged = false;
+        self.needed = self.run + usize::from(self.passed != 0 || cursor.free.get() != self.first);
         if !self.has_entries || !lost.is_empty() {
-            for index in 0..=self.run {
-                // SAFETY: the frame is draining, and each window is swept once.
-                damaged |= unsafe { self.sweep(index, lost) };
+            let mut emptied = false;
+            for index in 0..self.run + 1 {
+                let whole = self.runs[index];
+                let used = if index == self.run {
+                    self.window + 1
+                } else {
+                    whole.run.windows
+                };
+                // Last first, since a window that differs from its neighbours is cut off the end.
+                for window in (0..used).rev() {
+                    // SAFETY: the frame is draining, the window is ready, and it is swept once.
+                    let gone = unsafe { self.sweep(&whole, window, lost) };
+                    if gone != 0 {
+                        emptied |= gone == whole.run.mask;
+                        self.split(index, window, gone);
+                    }
+                }
+            }
+            if emptied {
+                self.runs.retain(|own| own.run.mask != 0);
             }
         }
-        if damaged {
-            self.runs.retain(|own| own.run.mask != 0);
-        }
-        if self.passed != 0
-            && self
-                .runs
-                .first()
-                .is_some_and(|own| own.run.mask != u64::MAX)
-        {
+        if self.passed != 0 && self.changed {
             self.prefer_roomy_windows();
         }
         self.restart(cursor);
         self.poison();
     }
 
-    /// Takes the blocks of survivors out of one run, and returns whether there were any.
+    /// The blocks of one window that now belong to survivors.
     ///
     /// # Safety
     ///
-    /// The preconditions are those of [`Lane::rewind`].
-    #[inline]
-    unsafe fn sweep(&mut self, index: usize, lost: &[usize]) -> bool {
-        let (class, whole) = (self.class, self.runs[index]);
-        let mut damaged = false;
-        // Last first, since a window that differs from its neighbours is cut off the run's end.
-        for window in (0..whole.ready).rev() {
-            let base = whole.run.window(window, class);
-            let gone = whole.run.mask
-                & if self.has_entries {
-                    lost_from(base, class, lost)
-                } else {
-                    // SAFETY: the window is ready and its blocks are the lane's, so the page is
-                    // in use. Their values have no drop glue.
-                    unsafe {
-                        let marks = &heap::escape_marks(whole.run.base, class)[window];
-                        release_escaped(marks, base, whole.run.mask, class)
-                    }
-                };
-            if gone != 0 {
-                damaged = true;
-                self.split(index, window, gone);
+    /// The window is ready, and the preconditions of [`Lane::rewind`] hold. The blocks in the result
+    /// leave the lane.
+    #[inline(always)]
+    unsafe fn sweep(&self, own: &LaneRun, window: usize, lost: &[usize]) -> u64 {
+        let base = || own.run.window(window, self.class);
+        if self.has_entries {
+            return lost_from(base(), self.class, lost) & own.run.mask;
+        }
+        // SAFETY: a lane without entries loses blocks only here, so it still owns this window's.
+        // Their values have no drop glue.
+        unsafe {
+            match own.marked(window) {
+                0 => 0,
+                marked => release_escaped(own.marks.add(window), marked, base(), self.class),
             }
         }
-        damaged
     }
 
     /// Takes blocks out of a ready window, which becomes a run of its own.
+    #[inline]
     fn split(&mut self, index: usize, window: usize, gone: u64) {
+        self.changed = true;
+        if self.runs[index].run.windows == 1 {
+            return self.runs[index].run.mask &= !gone;
+        }
         let (class, own) = (self.class, self.runs[index]);
         let part = |start: usize, end: usize, mask| LaneRun {
             run: Run {
@@ -291,6 +348,9 @@ impl Lane {
                 windows: end - start,
             },
             ready: own.ready.min(end) - start,
+            marks: own
+                .marks
+                .map_addr(|marks| marks.saturating_add(start * size_of::<AtomicU64>())),
         };
         let damaged = part(window, window + 1, own.run.mask & !gone);
         if window + 1 < own.run.windows {
@@ -309,6 +369,7 @@ impl Lane {
     /// first, so that a small pool seldom has to leave it.
     #[cold]
     fn prefer_roomy_windows(&mut self) {
+        self.changed = false;
         let (class, room) = (self.class, |own: &LaneRun| {
             own.run.mask.count_ones() as usize
         });
@@ -326,19 +387,29 @@ impl Lane {
         }
     }
 
-    /// Returns runs to the heap until at most `limit` bytes are left, and says how many are.
+    /// The memory of its runs.
+    pub(super) fn bytes(&self) -> usize {
+        self.runs.iter().map(|own| own.bytes(self.class)).sum()
+    }
+
+    /// Whether it went unused before the last slow rewind.
+    pub(super) fn was_idle(&self) -> bool {
+        self.needed == 0
+    }
+
+    /// Keeps the runs that were last needed, as far as they fit in `limit` bytes, and returns the
+    /// rest to the heap. Says how many bytes are left.
     ///
     /// # Safety
     ///
     /// No block is in use, and `cursor` is the lane's own.
     pub(super) unsafe fn trim(&mut self, cursor: &Cursor, limit: usize) -> usize {
         let (mut kept, mut bytes) = (0, 0);
-        for own in &self.runs {
-            let more = own.run.len() * self.class.size() + size_of::<LaneRun>();
-            if bytes + more > limit {
+        for own in self.runs.iter().take(self.needed) {
+            if bytes + own.bytes(self.class) > limit {
                 break;
             }
-            (kept, bytes) = (kept + 1, bytes + more);
+            (kept, bytes) = (kept + 1, bytes + own.bytes(self.class));
         }
         if kept < self.runs.len() {
             // SAFETY: the runs are unused, and leave the lane.
@@ -353,10 +424,9 @@ impl Lane {
     #[inline(always)]
     fn poison(&self) {
         if cfg!(autorelease_asan) {
-            let header = size_of::<u64>();
             for block in self.runs.iter().flat_map(|own| own.run.blocks(self.class)) {
-                let value = block.map_addr(|block| block.saturating_add(header));
-                heap::set_usable(value, self.class.size() - header, false);
+                let value = block.map_addr(|block| block.saturating_add(HEADER));
+                heap::set_usable(value, self.class.size() - HEADER, false);
             }
         }
     }
@@ -365,11 +435,11 @@ impl Lane {
 /// # Safety
 ///
 /// The caller owns the blocks that `mask` picks from `base`, and none is in use.
-#[inline]
+#[inline(never)]
 unsafe fn write_headers(base: NonNull<u8>, mask: u64, class: Class) {
     // SAFETY: each block is the caller's, and is of a class whose blocks start with their header.
     let write = |block: NonNull<u8>| unsafe {
-        heap::set_usable(block, size_of::<u64>(), true);
+        heap::set_usable(block, HEADER, true);
         HeaderPtr::write_unique(block);
     };
     if mask == u64::MAX {
@@ -394,13 +464,13 @@ unsafe fn write_headers(base: NonNull<u8>, mask: u64, class: Class) {
 ///
 /// # Safety
 ///
-/// `mask` picks blocks of a ready window at `base`, whose marks these are. The frame is draining and
+/// `marked` picks blocks of a ready window at `base`, whose marks these are. The frame is draining and
 /// gives up the blocks in the result. Their values have no drop glue.
 #[inline]
 unsafe fn release_escaped(
-    marks: *const AtomicU64,
+    marks: NonNull<AtomicU64>,
+    mut marked: u64,
     base: NonNull<u8>,
-    mask: u64,
     class: Class,
 ) -> u64 {
     // SAFETY: the window's blocks keep the page in use until the last of them is released, and the
@@ -409,11 +479,7 @@ unsafe fn release_escaped(
     unsafe {
         // Relaxed: see `heap::mark_escaped`. The marks are cleared before the releases, after which
         // a block may be in another pool's run.
-        let mut marked = (*marks).load(Relaxed) & mask;
-        if marked == 0 {
-            return 0;
-        }
-        (*marks).fetch_and(!marked, Relaxed);
+        marks.as_ref().fetch_and(!marked, Relaxed);
         let mut gone = 0;
         while marked != 0 {
             let index = marked.trailing_zeros() as usize;

@@ -67,8 +67,8 @@ pub(crate) struct Frame {
     reserved: usize,
     /// Its memory, as of its last tidying.
     bytes: Cell<usize>,
-    /// How many times it has drained since its lanes were last reviewed.
-    drains: Cell<u32>,
+    /// When this turns negative, the lanes that have gone unused are returned.
+    drains_to_review: Cell<i32>,
     objects_before_runs: Cell<u8>,
     untidy: Cell<bool>,
     counting: Cell<bool>,
@@ -92,7 +92,7 @@ impl Frame {
             uncounted: Cell::new(0),
             reserved: 0,
             bytes: Cell::new(0),
-            drains: Cell::new(0),
+            drains_to_review: Cell::new(runs::DRAINS_BETWEEN_REVIEWS),
             objects_before_runs: Cell::new(0),
             untidy: Cell::new(false),
             counting: Cell::new(false),

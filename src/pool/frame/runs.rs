@@ -25,7 +25,7 @@ use crate::runtime::{nounwind, thread};
 /// few objects takes no more memory than they need.
 const OBJECTS_BEFORE_RUNS: u8 = 9;
 /// Every so many drains, the lanes that went unused are returned. Each lane slows a drain a little.
-const DRAINS_BETWEEN_REVIEWS: u32 = 1024;
+pub(super) const DRAINS_BETWEEN_REVIEWS: i32 = 1024;
 /// The most bytes of runs that a thread keeps for its next detached pool.
 const SPARE_BYTES: usize = 16 << 10;
 const CURSORS: usize = 2 * Class::COUNT;
@@ -82,7 +82,7 @@ impl Runs {
     /// # Safety
     ///
     /// These are not [`NO_RUNS`], and `visit` does not use them in any other way.
-    #[inline]
+    #[inline(always)]
     unsafe fn update_lanes(&self, mut visit: impl FnMut(&mut Lane, &Cursor)) {
         // SAFETY: by the invariant nothing else borrows the lanes.
         let lanes = unsafe { &mut *self.lanes.get() };
@@ -92,13 +92,18 @@ impl Runs {
             any_empty |= lane.is_empty();
         }
         if any_empty {
-            lanes
-                .iter()
-                .for_each(|lane| self.lane_of[lane.cursor].set(0));
-            lanes.retain(|lane| !lane.is_empty());
-            for (lane, number) in lanes.iter().zip(1..) {
-                self.lane_of[lane.cursor].set(number);
-            }
+            self.drop_empty_lanes(lanes);
+        }
+    }
+
+    #[cold]
+    fn drop_empty_lanes(&self, lanes: &mut Vec<Lane>) {
+        lanes
+            .iter()
+            .for_each(|lane| self.lane_of[lane.cursor].set(0));
+        lanes.retain(|lane| !lane.is_empty());
+        for (lane, number) in lanes.iter().zip(1..) {
+            self.lane_of[lane.cursor].set(number);
         }
     }
 
@@ -123,7 +128,13 @@ impl Runs {
     unsafe fn trim(&self, limit: usize) -> usize {
         let mut bytes = 0;
         // SAFETY: no block is in use, and each lane is given its own cursor.
-        unsafe { self.update_lanes(|lane, cursor| bytes += lane.trim(cursor, limit - bytes)) };
+        unsafe {
+            self.update_lanes(|lane, _| bytes += lane.bytes());
+            if bytes > limit {
+                bytes = 0;
+                self.update_lanes(|lane, cursor| bytes += lane.trim(cursor, limit - bytes));
+            }
+        }
         bytes
     }
 }
@@ -374,14 +385,43 @@ impl Frame {
         // table. Losing a block would have made the frame untidy.
         unsafe {
             let lanes = &*runs.lanes.get();
-            if lanes.is_empty() {
-                return true;
-            }
-            self.drains.update(|drains| drains + 1);
-            self.drains.get() < DRAINS_BETWEEN_REVIEWS
-                && (lanes.iter())
-                    .all(|lane| lane.try_rewind(runs.cursors.get_unchecked(lane.cursor)))
+            lanes.is_empty()
+                || !self.is_due_for_review()
+                    && (lanes.iter())
+                        .all(|lane| lane.try_rewind(runs.cursors.get_unchecked(lane.cursor)))
         }
+    }
+
+    /// Like [`Frame::rewind_runs`], but faster, and it leaves no record for trimming to go by.
+    ///
+    /// # Safety
+    ///
+    /// The frame is tidy and has no entries, and nothing that was lent from it is used again.
+    #[inline]
+    pub(super) unsafe fn rewind_tidy_runs(&self) {
+        // SAFETY: the frame has runs of its own, and a tidy frame has lost no block.
+        unsafe {
+            if !self.has_runs() {
+                return;
+            }
+            if self.is_due_for_review() {
+                self.rewind_runs();
+            } else {
+                self.runs().update_lanes(|lane, cursor| {
+                    if !lane.try_rewind(cursor) {
+                        lane.rewind(cursor, &[]);
+                    }
+                });
+            }
+        }
+    }
+
+    /// Counts a drain.
+    #[inline(always)]
+    fn is_due_for_review(&self) -> bool {
+        let left = self.drains_to_review.get().wrapping_sub(1);
+        self.drains_to_review.set(left);
+        left < 0
     }
 
     /// Rewinds the runs, and releases the objects in them that other handles refer to.
@@ -389,16 +429,16 @@ impl Frame {
     /// # Safety
     ///
     /// The frame has no entries, and nothing that was lent from it is used again.
-    #[inline]
+    #[inline(never)]
     pub(super) unsafe fn rewind_runs(&self) {
         if !self.has_runs() {
             return;
         }
         let runs = self.runs();
         runs.reused.set(true);
-        let review = self.drains.get() >= DRAINS_BETWEEN_REVIEWS;
+        let review = self.drains_to_review.get() < 0;
         if review {
-            self.drains.set(0);
+            self.drains_to_review.set(DRAINS_BETWEEN_REVIEWS);
         }
         // SAFETY: the frame has runs of its own, and nothing else borrows `lost`. Once a lane has
         // rewound, none of its blocks is in use.
@@ -406,9 +446,8 @@ impl Frame {
             let lost = &mut *runs.lost.get();
             lost.sort_unstable();
             runs.update_lanes(|lane, cursor| {
-                let unused = review && lane.used(cursor) == 0;
                 lane.rewind(cursor, lost);
-                if unused {
+                if review && lane.was_idle() {
                     lane.trim(cursor, 0);
                 }
             });
