@@ -79,9 +79,15 @@ impl LaneRun {
         let marks = NonNull::from(unsafe { heap::escape_marks(run.base, class) }).cast();
         Self {
             run,
-            ready: 0,
+            ready: if run.zeroed { run.windows } else { 0 },
             marks,
         }
+    }
+
+    /// The run, to be returned to the heap when none of its blocks is in use.
+    fn into_run(self) -> Run {
+        let zeroed = self.ready == self.run.windows;
+        Run { zeroed, ..self.run }
     }
 
     /// The marked blocks of one of its windows.
@@ -346,6 +352,7 @@ impl Lane {
                 base: own.run.window(start, class),
                 mask,
                 windows: end - start,
+                zeroed: false,
             },
             ready: own.ready.min(end) - start,
             marks: own
@@ -378,7 +385,7 @@ impl Lane {
             let sparse = room(own) * 4 < roomiest;
             if sparse {
                 // SAFETY: the lane has rewound, so the run is unused, and it leaves the lane.
-                unsafe { heap::return_runs([own.run], class) };
+                unsafe { heap::return_runs([own.into_run()], class) };
             }
             !sparse
         });
@@ -413,7 +420,9 @@ impl Lane {
         }
         if kept < self.runs.len() {
             // SAFETY: the runs are unused, and leave the lane.
-            unsafe { heap::return_runs(self.runs.drain(kept..).map(|own| own.run), self.class) };
+            unsafe {
+                heap::return_runs(self.runs.drain(kept..).map(LaneRun::into_run), self.class)
+            };
             self.runs.shrink_to(WINDOW.max(2 * kept));
             self.restart(cursor);
         }
@@ -446,11 +455,12 @@ unsafe fn write_headers(base: NonNull<u8>, mask: u64, class: Class) {
         // SAFETY: all of the window's blocks lie in its page.
         (0..WINDOW).for_each(|index| write(unsafe { base.add(index * class.size()) }));
     } else {
-        let windows = 1;
+        let (windows, zeroed) = (1, false);
         Run {
             base,
             mask,
             windows,
+            zeroed,
         }
         .blocks(class)
         .for_each(write);

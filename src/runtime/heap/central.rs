@@ -8,7 +8,7 @@ use std::ptr::{self, NonNull};
 
 use super::class::Class;
 use super::page::{self, Chain, Header, Link, Page, Run, State, WINDOW, WINDOWS};
-use super::page_cache::PageCache;
+use super::page_cache::{NO_LABEL, PAGE, PageCache};
 use super::system;
 use crate::runtime::process::Fork;
 use crate::runtime::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
@@ -55,14 +55,17 @@ pub(super) fn take(
     let central = Central::get();
     let mut masks = [0; WINDOWS];
     let taken = central.take_from_listed(class, want, most_in_list, &mut masks);
+    let mut zeroed = false;
     let taken = taken.unwrap_or_else(|| {
         let used = want.min(page::capacity(class));
         masks[..used / WINDOW].fill(u64::MAX);
         if !used.is_multiple_of(WINDOW) {
             masks[used / WINDOW] = page::mask_of(used / WINDOW, 0, used);
         }
+        let page;
+        (page, zeroed) = central.new_page(class, used);
         Taken {
-            page: central.new_page(class, used),
+            page,
             range: 0..used,
             list: None,
             list_len: 0,
@@ -75,6 +78,7 @@ pub(super) fn take(
                 base: taken.page.block(window * WINDOW, class),
                 mask: alike[0],
                 windows: alike.len(),
+                zeroed,
             });
         }
         window += alike.len();
@@ -181,8 +185,10 @@ unsafe fn return_blocks(page: Page, class: Class, runs: &[Run], chain: Option<Ch
         }
     }
     if new.used == 0 {
+        let zeroed =
+            chain.is_none() && len == page::capacity(class) && runs.iter().all(|run| run.zeroed);
         // SAFETY: every block is back, and the page is in no list.
-        unsafe { central.return_page(page.at(0)) };
+        unsafe { central.return_page(page.at(0), if zeroed { class.index() } else { NO_LABEL }) };
     }
 }
 
@@ -210,37 +216,40 @@ impl Central {
         unsafe { &*central }
     }
 
-    /// An empty page, which is the caller's alone.
-    pub(super) fn take_page(&self) -> NonNull<u8> {
-        let page = if self.closed.load(Relaxed) {
-            PageCache::map_page()
+    /// An empty page, which is the caller's alone, and its label.
+    pub(super) fn take_page(&self) -> (NonNull<u8>, usize) {
+        let (page, label) = if self.closed.load(Relaxed) {
+            (PageCache::map_page(), NO_LABEL)
         } else {
             self.cache.take()
         };
-        system::set_usable(page, super::page_cache::PAGE, true);
-        page
+        system::set_usable(page, PAGE, true);
+        (page, label)
     }
 
     /// # Safety
     ///
-    /// `page` came from this heap's [`Central::take_page`], and nothing uses it again.
-    pub(super) unsafe fn return_page(&self, page: NonNull<u8>) {
+    /// `page` came from this heap's [`Central::take_page`], and nothing uses it again. The label is
+    /// [`NO_LABEL`], or the index of a class each of whose blocks there starts with a zero word.
+    pub(super) unsafe fn return_page(&self, page: NonNull<u8>, label: usize) {
         // SAFETY: the page is given up. A heap closes only where pages can be unmapped singly.
         unsafe {
             if self.closed.load(Relaxed) {
                 PageCache::unmap_page(page);
             } else {
-                self.cache.put(page);
+                self.cache.put(page, label);
             }
         }
     }
 
-    /// A page whose first `used` blocks are the caller's. Other threads may take the rest.
-    fn new_page(&'static self, class: Class, used: usize) -> Page {
+    /// A page whose first `used` blocks are the caller's. Other threads may take the rest. It also
+    /// says whether those blocks start with zero words.
+    fn new_page(&'static self, class: Class, used: usize) -> (Page, bool) {
+        let (memory, label) = self.take_page();
         // SAFETY: the memory is from this heap's cache. The caller's blocks keep the page in use,
         // and no other thread knows of it before it is linked.
         unsafe {
-            let page = Page::format(self.take_page(), self, class, used);
+            let page = Page::format(memory, self, class, used);
             if used < page::capacity(class) {
                 let mut list = self.lists[class.index()].lock();
                 if !self.closed.load(Relaxed) {
@@ -248,7 +257,7 @@ impl Central {
                     link(page, &mut list);
                 }
             }
-            page
+            (page, label == class.index())
         }
     }
 

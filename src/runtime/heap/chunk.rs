@@ -8,7 +8,7 @@ use std::ptr::NonNull;
 
 use super::Inlining;
 use super::central::Central;
-use super::page_cache::PAGE;
+use super::page_cache::{NO_LABEL, PAGE};
 
 /// The alignment of every chunk.
 pub(crate) const ALIGN: usize = 16;
@@ -43,7 +43,7 @@ pub(crate) unsafe fn alloc(layout: Layout) -> Option<NonNull<u8>> {
     unsafe {
         if is_page(layout) {
             let central = Central::get();
-            let page = central.take_page();
+            let (page, _) = central.take_page();
             page.cast().write(central);
             Some(page.add(ALIGN))
         } else if super::Class::of(layout).is_some() {
@@ -62,7 +62,7 @@ pub(crate) unsafe fn free(chunk: NonNull<u8>, layout: Layout) {
     unsafe {
         if is_page(layout) {
             let page = chunk.sub(ALIGN);
-            page.cast::<&Central>().read().return_page(page);
+            page.cast::<&Central>().read().return_page(page, NO_LABEL);
         } else {
             super::free(chunk, layout, Inlining::Most);
         }

@@ -39,6 +39,9 @@ pub(crate) struct Run {
     pub(crate) base: NonNull<u8>,
     pub(crate) mask: u64,
     pub(crate) windows: usize,
+    /// Whether each block is known to start with a zero word, which is the header of a unique object.
+    /// The heap remembers this of a page that is returned whole, so large pools need write no headers.
+    pub(crate) zeroed: bool,
 }
 
 impl Run {

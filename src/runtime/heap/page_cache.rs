@@ -24,6 +24,10 @@ const WARM_LIMIT: usize = if MODEL { 0 } else { (8 << 20) / PAGE };
 /// huge page untouched.
 const HUGE_FROM: usize = 64;
 
+/// A cached page may have a *label*: a number, in its first word, that says what it contains.
+/// Discarding a page, or part of one, turns it to zeros.
+pub(super) const NO_LABEL: usize = 0;
+
 /// A set of one segment's pages.
 type Pages = u32;
 
@@ -111,19 +115,21 @@ impl PageCache {
         Self(Mutex::new(Sets::default()))
     }
 
-    /// An empty page, which is the caller's alone.
-    pub(super) fn take(&self) -> NonNull<u8> {
+    /// An empty page, which is the caller's alone, and its label.
+    pub(super) fn take(&self) -> (NonNull<u8>, usize) {
         let mut sets = self.0.lock();
         sets.in_use += 1;
         if let Some(page) = sets.warm.pop().or_else(|| sets.lazy.pop()) {
-            return page;
+            drop(sets);
+            // SAFETY: `put` wrote the label, and the page has left its set.
+            return (page, unsafe { page.cast().read() });
         }
         if sets.discarded != 0 {
             sets.discarded -= 1;
             sets.refaulted += 1;
         }
         if let Some(page) = sets.cold.pop() {
-            return page;
+            return (page, NO_LABEL);
         }
         let advice = if sets.in_use > HUGE_FROM {
             Advice::HugePages
@@ -135,7 +141,7 @@ impl PageCache {
         // SAFETY: the segment was just mapped.
         unsafe { system::advise(base, SEGMENT, advice) };
         self.0.lock().cold.insert(Segment(base), !1);
-        base
+        (base, NO_LABEL)
     }
 
     /// Takes an empty page back. Past the limit, one segment's warm pages become lazy or cold.
@@ -143,7 +149,9 @@ impl PageCache {
     /// # Safety
     ///
     /// `page` came from this cache's [`PageCache::take`], and nothing uses it again.
-    pub(super) unsafe fn put(&self, page: NonNull<u8>) {
+    pub(super) unsafe fn put(&self, page: NonNull<u8>, label: usize) {
+        // SAFETY: the page is given up, and is aligned for a word.
+        unsafe { page.cast().write(label) };
         let offset = page.addr().get() % SEGMENT;
         // SAFETY: the page lies in a segment, and segments are aligned to their size.
         let segment = Segment(unsafe { page.sub(offset) });

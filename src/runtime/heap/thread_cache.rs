@@ -467,6 +467,7 @@ fn runs_between(page: Page, class: Class, start: usize, end: usize) -> [Run; 3] 
         base: page.block(window.min(last) * WINDOW, class),
         mask: page::mask_of(window, start, end),
         windows,
+        zeroed: false,
     };
     [
         run(first, 1),
