@@ -4,7 +4,8 @@
 //! | --- | --- |
 //! | [`entry`], [`entries`] | One deferred release, and the vector of them |
 //! | [`reserved`] | The entries that `Autoreleased` handles fill |
-//! | [`runs`], [`lane`] | The arena that the `alloc`s make objects in |
+//! | [`runs`] | The arena that the `alloc`s make objects in |
+//! | [`lane`], [`cursor`], [`sweep`] | Its runs of one size class, the position in them, and finding survivors |
 //! | [`scratch`] | Raw bytes |
 //! | [`chunks`] | The buffers under the entries and the scratch |
 //! | [`drain`] | Sending the releases, and readying the frame for more |
@@ -17,6 +18,7 @@
 //! warning is due.
 
 mod chunks;
+mod cursor;
 mod drain;
 mod entries;
 mod entry;
@@ -24,6 +26,7 @@ mod lane;
 mod reserved;
 mod runs;
 mod scratch;
+mod sweep;
 
 use std::cell::Cell;
 use std::ptr::NonNull;

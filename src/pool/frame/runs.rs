@@ -1,7 +1,7 @@
 //! The arena: how a frame makes objects in runs of its own, and takes them all back at once.
 //!
 //! An object in a run is an ordinary object, with a count of 1 that belongs to the frame. Making one
-//! takes a bit from a cursor, and a drain puts the bits back.
+//! moves a cursor, and a drain moves it back.
 //!
 //! The only way to a second count is `Pooled::retain`, which also sets the block's escape mark. The
 //! drain looks at marked blocks alone. One that is no longer unique is released in the ordinary way,
@@ -13,8 +13,9 @@
 use std::cell::{Cell, UnsafeCell};
 use std::ptr::NonNull;
 
+use super::cursor::Cursor;
 use super::entry::Release;
-use super::lane::{Cursor, Lane};
+use super::lane::Lane;
 use super::{Entry, Frame};
 use crate::retained::Retained;
 use crate::runtime::header::HeaderPtr;
@@ -126,16 +127,20 @@ impl Runs {
     ///
     /// These are not [`NO_RUNS`], and no block is in use.
     unsafe fn trim(&self, limit: usize) -> usize {
-        let mut bytes = 0;
         // SAFETY: no block is in use, and each lane is given its own cursor.
         unsafe {
-            self.update_lanes(|lane, _| bytes += lane.bytes());
-            if bytes > limit {
-                bytes = 0;
-                self.update_lanes(|lane, cursor| bytes += lane.trim(cursor, limit - bytes));
+            let bytes = || (*self.lanes.get()).iter().map(Lane::bytes).sum();
+            if bytes() > limit {
+                self.update_lanes(|lane, cursor| lane.trim(cursor, lane.needed_bytes().min(limit)));
             }
+            // The largest lanes give way first, so the small ones keep all that they need.
+            let mut share = limit;
+            while bytes() > limit {
+                share = share / 4 * 3;
+                self.update_lanes(|lane, cursor| lane.trim(cursor, share));
+            }
+            bytes()
         }
-        bytes
     }
 }
 
@@ -198,7 +203,7 @@ impl Frame {
         // SAFETY: the class is one that a pool may use. Room is made before the entry is pushed, and
         // the entry takes the new object's count.
         unsafe {
-            self.pop_from_next_window(class, false).unwrap_or_else(|| {
+            self.pop_from_next_run(class, false).unwrap_or_else(|| {
                 self.make_room();
                 let object = HeaderPtr::allocate_in_class(class);
                 self.push(Entry::of_no_drop(object, class).lent());
@@ -263,7 +268,7 @@ impl Frame {
             // SAFETY: it is that class's cursor, and the class is one that a pool may use.
             unsafe {
                 let object = self.runs().cursors[cursor_index(class, true)].pop(class);
-                object.or_else(|| self.pop_from_next_window(class, true)).unwrap_or_else(|| {
+                object.or_else(|| self.pop_from_next_run(class, true)).unwrap_or_else(|| {
                     *in_run = false;
                     HeaderPtr::allocate_in_class(class)
                 })
@@ -276,9 +281,9 @@ impl Frame {
     ///
     /// # Safety
     ///
-    /// `no_drop_class` gave the class.
+    /// `no_drop_class` gave the class, and that cursor has no blocks.
     #[inline(always)]
-    unsafe fn pop_from_next_window(&self, class: Class, has_entries: bool) -> Option<HeaderPtr> {
+    unsafe fn pop_from_next_run(&self, class: Class, has_entries: bool) -> Option<HeaderPtr> {
         if self.has_runs() {
             // SAFETY: the frame has runs, and the class is one that a pool may use.
             return unsafe { self.advance_and_pop(class, has_entries) };
@@ -292,7 +297,7 @@ impl Frame {
 
     /// # Safety
     ///
-    /// The frame has runs of its own, and `no_drop_class` gave the class.
+    /// The frame has runs of its own, `no_drop_class` gave the class, and that cursor has no blocks.
     #[inline(never)]
     unsafe fn advance_and_pop(&self, class: Class, has_entries: bool) -> Option<HeaderPtr> {
         if self.counting.get() {
@@ -308,14 +313,17 @@ impl Frame {
             true => (4096 / class.size()).clamp(1, WINDOW),
             false => class.group(),
         };
-        let added = match lane {
-            Some(lane) => (!lane.advance(cursor)).then(|| lane.grow(cursor, least())),
-            None => {
-                let lane = Lane::new(class, has_entries, index, cursor, least());
-                let added = lane.capacity();
-                lanes.push(lane);
-                runs.lane_of[index].set(lanes.len() as u8);
-                Some(added)
+        // SAFETY: it is that lane's cursor, which the caller has found to have no blocks.
+        let added = unsafe {
+            match lane {
+                Some(lane) => lane.advance(cursor, least),
+                None => {
+                    let lane = Lane::new(class, has_entries, index, cursor, least());
+                    let added = lane.capacity();
+                    lanes.push(lane);
+                    runs.lane_of[index].set(lanes.len() as u8);
+                    Some(added)
+                }
             }
         };
         if let Some(added) = added {
@@ -368,7 +376,7 @@ impl Frame {
     pub(super) fn close_cursors(&self) {
         if self.has_runs() {
             // SAFETY: the measure uses only the cursor that it is given.
-            let skipped = unsafe { self.runs().sum(|_, cursor| cursor.skip()) };
+            let skipped = unsafe { self.runs().sum(Lane::skip) };
             self.uncounted.update(|uncounted| uncounted + skipped);
         }
     }
@@ -447,7 +455,7 @@ impl Frame {
             lost.sort_unstable();
             runs.update_lanes(|lane, cursor| {
                 lane.rewind(cursor, lost);
-                if review && lane.was_idle() {
+                if review && lane.needed_bytes() == 0 {
                     lane.trim(cursor, 0);
                 }
             });

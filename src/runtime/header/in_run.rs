@@ -49,3 +49,6 @@ impl HeaderPtr {
         }
     }
 }
+
+// The heap remembers which runs have their headers written as "each block starts with a zero word".
+const _: () = assert!(super::count::UNIQUE == 0);

@@ -72,7 +72,8 @@ pub(super) fn take(
         }
     });
     let mut window = taken.range.start / WINDOW;
-    for alike in masks[window..taken.range.end.div_ceil(WINDOW)].chunk_by(u64::eq) {
+    for alike in masks[window..taken.range.end.div_ceil(WINDOW)].chunk_by(|a, b| a & b == u64::MAX)
+    {
         if alike[0] != 0 {
             receive(Run {
                 base: taken.page.block(window * WINDOW, class),

@@ -33,6 +33,7 @@ pub(super) struct Chain {
 }
 
 /// Free blocks of one page: those that `mask` picks in each of `windows` neighbouring windows.
+/// A run of more than one window has all of their blocks.
 #[derive(Clone, Copy)]
 pub(crate) struct Run {
     /// The first block of the first window.
@@ -56,6 +57,32 @@ impl Run {
     pub(crate) fn window(&self, index: usize, class: Class) -> NonNull<u8> {
         let offset = index * WINDOW * class.size();
         self.base.map_addr(|base| base.saturating_add(offset))
+    }
+
+    /// Its first block, if the rest follow with no gap.
+    #[inline]
+    pub(crate) fn gapless(&self, class: Class) -> Option<NonNull<u8>> {
+        let lowest = self.mask & self.mask.wrapping_neg();
+        let offset = self.mask.trailing_zeros() as usize * class.size();
+        let first = self.base.map_addr(|base| base.saturating_add(offset));
+        (self.mask.wrapping_add(lowest) & self.mask == 0).then_some(first)
+    }
+
+    /// This run and `next` as one, if they can be. It is `zeroed` if this one is.
+    pub(crate) fn joined(self, next: Self, class: Class) -> Option<Self> {
+        let (mask, windows) = if (self.base, self.windows, next.windows) == (next.base, 1, 1) {
+            (self.mask | next.mask, 1)
+        } else if self.mask & next.mask == u64::MAX && self.window(self.windows, class) == next.base
+        {
+            (u64::MAX, self.windows + next.windows)
+        } else {
+            return None;
+        };
+        Some(Self {
+            mask,
+            windows,
+            ..self
+        })
     }
 
     /// Its blocks, lowest first.

@@ -521,21 +521,19 @@ impl Bin {
     ///
     /// The caller gives up the run, which is of the bin's class.
     unsafe fn add_run(&self, run: Run, class: Class) {
-        let skipped = run.mask.trailing_zeros();
-        let gapless = run.mask == u64::MAX
-            || run.windows == 1 && (run.mask >> skipped).trailing_ones() == run.mask.count_ones();
+        let empty = self.next.get() == self.end.get();
         // SAFETY: the addresses are those of the run's blocks, or just past its last.
         unsafe {
-            let first = run.base.add(skipped as usize * class.size());
-            if gapless && self.next.get() == self.end.get() {
-                self.next.set(first);
-            } else if !gapless || first != self.end.get() {
-                return run.blocks(class).for_each(|block| {
+            match run.gapless(class) {
+                Some(first) if empty || first == self.end.get() => {
+                    self.next.update(|next| if empty { first } else { next });
+                    self.end.set(first.add(run.len() * class.size()));
+                }
+                _ => run.blocks(class).for_each(|block| {
                     system::set_usable(block, size_of::<u64>(), true);
                     self.push(block);
-                });
+                }),
             }
-            self.end.set(first.add(run.len() * class.size()));
         }
     }
 }
