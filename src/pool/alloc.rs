@@ -69,13 +69,15 @@ pub(super) unsafe fn alloc<T>(pool: &impl Pool, value: T) -> Pooled<'_, T> {
         let (frame, place);
         if mem::needs_drop::<T>() {
             frame = pool.frame_in_turn();
+            // Counted first, since the logger may panic once the object is in the frame.
+            pool.count_one(frame);
             place = frame.alloc_with_entry(class, value);
         } else {
             frame = pool.frame();
             place = frame.alloc_no_drop(class).cast();
             place.write(value);
+            pool.count_one(frame);
         }
-        pool.count_one(frame);
         Pooled::from_value_ptr(place)
     }
 }
@@ -142,7 +144,7 @@ pub(super) fn alloc_iter<T>(
             let frame = pool.frame();
             // SAFETY: `no_drop_class` gave the class.
             let first = unsafe { frame.alloc_no_drop(class) }.cast::<T>();
-            let unfinished = Unfinished(frame);
+            let unfinished = Unfinished(pool, frame);
             let mut filled = 0;
             for (index, item) in (0..len).zip(&mut items) {
                 // SAFETY: the block has room for `len` items, and nothing else refers to it.
@@ -166,8 +168,8 @@ pub(super) fn alloc_iter<T>(
                 items.for_each(|item| growing.push(item));
             }
         }
-        // SAFETY: the release of an object with no drop glue never uses the value.
         Some((None, ..=LARGEST_TRUSTED_HINT)) => {
+            // SAFETY: the release of an object with no drop glue never uses the value.
             return unsafe { add(pool, Retained::from_iter(items)) };
         }
         _ => items.for_each(|item| growing.push(item)),
@@ -178,11 +180,14 @@ pub(super) fn alloc_iter<T>(
 
 /// An object that is being filled. If this is dropped, the pool's length leaves the object out. Its
 /// block stays in the frame, which never reads a value that has no drop glue.
-struct Unfinished<'pool>(&'pool Frame);
+struct Unfinished<'pool, P: Pool>(&'pool P, &'pool Frame);
 
-impl Drop for Unfinished<'_> {
+impl<P: Pool> Drop for Unfinished<'_, P> {
     #[inline]
     fn drop(&mut self) {
-        self.0.uncount();
+        // The iterator is users' code, after which a shared pool's frame may be another thread's.
+        if std::ptr::eq(self.0.frame(), self.1) {
+            self.1.uncount();
+        }
     }
 }

@@ -112,7 +112,8 @@ nounwind! {
             // The fast path may have looked at the empty state, not at this one.
             let node = stack.top.get().above.get().unwrap_or_else(|| {
                 let node = NodeRef::new(stack);
-                node.link(Some(stack.top.get()), None);
+                // SAFETY: it is new and closed, and goes above the top, where there is no other.
+                unsafe { node.link(Some(stack.top.get()), None) };
                 node
             });
             stack.top.set(node);
@@ -173,9 +174,11 @@ unsafe fn close_slowly(node: NodeRef, isolate: bool) {
 unsafe fn keep_or_retire(node: NodeRef) {
     if node.status.get() != Status::Orphaned {
         let stack = node.stack();
-        // SAFETY: the node is open.
-        unsafe { node.pop_if_top() };
-        node.unlink();
+        // SAFETY: the node is open, and once popped it is not the top.
+        unsafe {
+            node.pop_if_top();
+            node.unlink();
+        }
         node.frame.forget_warning();
         stack.kept.update(|kept| kept - node.charge.take());
 
@@ -192,7 +195,8 @@ unsafe fn keep_or_retire(node: NodeRef) {
         stack.kept.update(|kept| kept + charge);
         node.status.set(Status::Stacked);
         let top = stack.top.get();
-        node.link(Some(top), top.above.get());
+        // SAFETY: it is closed and in no chain, and goes just above the top.
+        unsafe { node.link(Some(top), top.above.get()) };
     } else {
         // SAFETY: the node is drained and in no chain, and the caller does not use it again.
         unsafe { node.retire() };
@@ -254,9 +258,11 @@ impl Stack {
             return false;
         };
         self.kept.update(|kept| kept - spare.charge.get());
-        spare.unlink();
         // SAFETY: a node above the top is closed, so only the chain and stale handles pointed at it.
-        unsafe { spare.retire() };
+        unsafe {
+            spare.unlink();
+            spare.retire();
+        }
         true
     }
 
@@ -269,8 +275,11 @@ impl Stack {
             if self.top.get() == node {
                 self.top.set(keep);
             }
-            node.unlink();
-            node.link(root.below.get(), Some(root));
+            // SAFETY: it is open and no longer the top, and goes just below the root.
+            unsafe {
+                node.unlink();
+                node.link(root.below.get(), Some(root));
+            }
             node.status.set(Status::SetAside);
         }
     }
@@ -289,7 +298,9 @@ impl Stack {
             }
             self.set_aside_above(self.root.get());
             let last = open(Location::caller());
-            let moved = |moved, node: &NodeRef| node.frame.move_unlent_to(&last.frame) | moved;
+            // SAFETY: `last` is a new frame of this thread's.
+            let moved =
+                |moved, node: &NodeRef| unsafe { node.frame.move_unlent_to(&last.frame) } | moved;
             let moved = open_nodes.iter().fold(false, moved);
             // SAFETY: it was opened above, and has lent nothing.
             unsafe { close(last, false) };
@@ -304,7 +315,8 @@ impl Stack {
     pub(super) fn dismantle(&self) {
         while self.retire_a_spare() {}
         for node in self.open_nodes() {
-            node.unlink();
+            // SAFETY: the stack is being dismantled.
+            unsafe { node.unlink() };
             node.stack.set(NO_STACK);
             node.status.set(Status::Orphaned);
         }
@@ -372,24 +384,24 @@ impl NodeRef {
     }
 
     /// Puts the node between two neighbours.
-    fn link(self, below: Option<Self>, above: Option<Self>) {
+    ///
+    /// # Safety
+    ///
+    /// It is in no chain, and the chain then has the order in this module's picture.
+    unsafe fn link(self, below: Option<Self>, above: Option<Self>) {
         self.below.set(below);
         self.above.set(above);
-        Self::join(below, Some(self));
-        Self::join(Some(self), above);
+        below.inspect(|below| below.above.set(Some(self)));
+        above.inspect(|above| above.below.set(Some(self)));
     }
 
-    fn unlink(self) {
-        Self::join(self.below.take(), self.above.take());
-    }
-
-    fn join(below: Option<Self>, above: Option<Self>) {
-        if let Some(below) = below {
-            below.above.set(above);
-        }
-        if let Some(above) = above {
-            above.below.set(below);
-        }
+    /// # Safety
+    ///
+    /// It is not its stack's top or root, unless the caller is dismantling the stack.
+    unsafe fn unlink(self) {
+        let (below, above) = (self.below.take(), self.above.take());
+        below.inspect(|below| below.above.set(above));
+        above.inspect(|above| above.below.set(below));
     }
 
     /// # Safety

@@ -180,8 +180,11 @@ impl Frame {
             self.reads.shrink();
         }
         self.oldest_valid.set(self.generation.get());
-        self.entries
-            .trim(LARGEST_KEPT.max(self.reserved * size_of::<Entry>() + 16));
+        // SAFETY: nothing that was lent is used again, and every ticket is now too old to be valid.
+        unsafe {
+            self.entries
+                .trim(LARGEST_KEPT.max(self.reserved * size_of::<Entry>() + 16))
+        };
         let bytes = self.reads.bytes() + self.entries.bytes();
         // SAFETY: the frame has drained, so neither its scratch nor its runs are in use.
         unsafe {
@@ -202,7 +205,11 @@ impl Frame {
 
     /// Moves the releases that were not lent to the end of `other`, in order. The lent ones stay
     /// where they are, since a `Pooled` may point at them. Returns whether it moved any.
-    pub(in crate::pool) fn move_unlent_to(&self, other: &Self) -> bool {
+    ///
+    /// # Safety
+    ///
+    /// `other` is another frame, which drains on this thread.
+    pub(in crate::pool) unsafe fn move_unlent_to(&self, other: &Self) -> bool {
         let mut moved = false;
         for place in self.entries.places() {
             // SAFETY: each place has an entry. Nothing borrows through one that is not lent, and

@@ -152,8 +152,12 @@ impl Entries {
     }
 
     /// Pops the top chunk's newest entry if it is of that kind.
+    ///
+    /// # Safety
+    ///
+    /// The model is not a reserved entry, and nothing borrows through one like it.
     #[inline(always)]
-    pub(super) fn pop_if_like(&self, model: &Entry) -> Option<Entry> {
+    pub(super) unsafe fn pop_if_like(&self, model: &Entry) -> Option<Entry> {
         let place = self.last_in_chunk()?;
         // SAFETY: the entries up to `next` are written.
         let entry = unsafe { place.read() };
@@ -165,8 +169,12 @@ impl Entries {
 
     /// Pops the newest entry, and returns its address. The entry stays readable there until the
     /// next push or trim.
+    ///
+    /// # Safety
+    ///
+    /// Nothing borrows through the entry. If it is reserved, the caller abandons it.
     #[inline(always)]
-    pub(super) fn pop(&self) -> Option<NonNull<Entry>> {
+    pub(super) unsafe fn pop(&self) -> Option<NonNull<Entry>> {
         let place = self.last_in_chunk().or_else(|| self.leave_top_chunk())?;
         self.next.set(place);
         Some(place)
@@ -223,7 +231,11 @@ impl Entries {
     }
 
     /// Forgets the entries, and keeps only the largest chunk that has at most `limit` bytes.
-    pub(super) fn trim(&self, limit: usize) {
+    ///
+    /// # Safety
+    ///
+    /// Nothing uses the address of any of these entries again.
+    pub(super) unsafe fn trim(&self, limit: usize) {
         if !self.emptied.is_empty() || self.below.get() != 0 || self.bytes() > limit {
             std::iter::from_fn(|| self.emptied.pop()).for_each(|chunk| self.used.push(chunk));
             self.used.keep_one(limit);

@@ -65,9 +65,11 @@ impl Releaser {
         }
         unsafe fn all_like<V: Release>(kind: *const Releaser, frame: &Frame) {
             let model = Entry::new(Words::UNSET, kind);
-            while let Some(Entry { words, .. }) = frame.entries.pop_if_like(&model) {
-                // SAFETY: the entry has this releaser, and has just left the frame.
-                unsafe { one::<V>(words.0, words.1, frame) };
+            // SAFETY: the frame is draining, and each entry popped has this releaser.
+            unsafe {
+                while let Some(Entry { words, .. }) = frame.entries.pop_if_like(&model) {
+                    one::<V>(words.0, words.1, frame);
+                }
             }
         }
         Self {
@@ -141,6 +143,7 @@ pub(in crate::pool) fn metadata_for<O: Object>(object: &O) -> EntryMetadata {
 }
 
 impl Entry {
+    /// It is only data until a frame is given it, by an unsafe call.
     #[inline(always)]
     fn new(words: Words, kind: *const Releaser) -> Self {
         Self {
@@ -221,8 +224,8 @@ impl Entry {
     /// time, and on the thread, that the entry is released.
     #[inline(always)]
     pub(crate) unsafe fn of_read<R>(read: R) -> Self {
-        // SAFETY: two words fit, and the release drops them.
-        unsafe { Self::inline(Dropped(read)) }.tagged(READ)
+        // SAFETY: two words fit, the release drops them, and they are what the tag says.
+        unsafe { Self::inline(Dropped(read)).tagged(READ) }
     }
 
     /// # Safety
@@ -294,15 +297,19 @@ impl Entry {
     /// Marks the entry as one that only its pool's owner may release.
     #[inline(always)]
     pub(crate) fn lent(self) -> Self {
-        self.tagged(LENT)
+        // SAFETY: this tag does not change how the words are read.
+        unsafe { self.tagged(LENT) }
     }
 
     pub(super) fn is_lent(&self) -> bool {
         self.kind.addr() & LENT != 0
     }
 
+    /// # Safety
+    ///
+    /// With the tag, the entry still meets its invariants.
     #[inline(always)]
-    fn tagged(mut self, tag: usize) -> Self {
+    unsafe fn tagged(mut self, tag: usize) -> Self {
         self.kind = self.kind.map_addr(|kind| kind | tag);
         self
     }

@@ -8,6 +8,9 @@ use crate::runtime::heap::{self, Class, WINDOW};
 use crate::runtime::sync::atomic::AtomicU64;
 use crate::runtime::sync::atomic::Ordering::Relaxed;
 
+/// An empty lane keeps runs in at most this many pages, since each keeps a whole page resident.
+const MOST_PAGES_KEPT: usize = 3;
+
 /// Every method that takes a cursor requires the lane's own.
 ///
 /// # Invariants
@@ -317,23 +320,25 @@ impl Lane {
         }
     }
 
-    /// Keeps at most `limit` bytes of blocks, and returns the rest to the heap.
+    /// Keeps at most `limit` bytes of blocks, in a few pages, and returns the rest to the heap.
     ///
     /// # Safety
     ///
     /// `cursor` is the lane's own, and none of the lane's blocks is in use.
     pub(super) unsafe fn trim(&mut self, cursor: &Cursor, limit: usize) {
         let (class, mut room) = (self.class, limit / self.class.size());
-        let too_long = |own: &OwnedRun| {
-            room.checked_sub(own.run.len())
-                .map(|left| room = left)
-                .is_none()
-        };
-        let Some(mut kept) = self.runs.iter().position(too_long) else {
+        let pages = self.runs.chunk_by(|a, b| a.run.shares_page_with(&b.run));
+        let in_few_pages = pages.take(MOST_PAGES_KEPT).map(<[_]>::len).sum();
+        let mut kept = 0;
+        while kept < in_few_pages && self.runs[kept].run.len() <= room {
+            room -= self.runs[kept].run.len();
+            kept += 1;
+        }
+        let Some(&own) = self.runs.get(kept) else {
             return;
         };
-        let (own, windows) = (self.runs[kept], room / WINDOW);
-        if windows != 0 {
+        let windows = room / WINDOW;
+        if kept < in_few_pages && windows != 0 {
             self.runs[kept] = own.part(windows, own.run.windows, class);
             self.runs.insert(kept, own.part(0, windows, class));
             kept += 1;

@@ -210,7 +210,8 @@ impl Frame {
     ///
     /// # Safety
     ///
-    /// [`Frame::has_room`] has just said so, or room has just been made.
+    /// [`Frame::has_room`] has just said so, or room has just been made. The entry meets its
+    /// invariants, and may be released wherever this frame drains.
     #[cfg_attr(debug_assertions, inline)]
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) unsafe fn push(&self, entry: Entry) -> NonNull<Entry> {
@@ -317,10 +318,10 @@ impl Frame {
     /// The frame is drained, and no other reference to it is in use.
     pub(super) unsafe fn free_memory(&self) {
         self.oldest_valid.set(self.generation.get());
-        self.entries.trim(0);
         self.reads.shrink();
-        // SAFETY: a drained frame uses neither its scratch nor its runs.
+        // SAFETY: a drained frame uses none of its memory, and every ticket is now too old to be valid.
         unsafe {
+            self.entries.trim(0);
             self.scratch.trim(0);
             self.give_up_runs(false);
         }

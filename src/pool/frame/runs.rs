@@ -130,9 +130,11 @@ impl Runs {
         // SAFETY: no block is in use, and each lane is given its own cursor.
         unsafe {
             let bytes = || (*self.lanes.get()).iter().map(Lane::bytes).sum();
-            if bytes() > limit {
-                self.update_lanes(|lane, cursor| lane.trim(cursor, lane.needed_bytes().min(limit)));
-            }
+            let crowded = bytes() > limit;
+            self.update_lanes(|lane, cursor| {
+                let needed = if crowded { lane.needed_bytes() } else { limit };
+                lane.trim(cursor, needed.min(limit));
+            });
             // The largest lanes give way first, so the small ones keep all that they need.
             let mut share = limit;
             while bytes() > limit {

@@ -122,8 +122,8 @@ unsafe fn write_headers(run: Run, class: Class) {
         HeaderPtr::write_unique(block);
     };
     match run.gapless(class) {
-        // SAFETY: these are the run's blocks.
         Some(first) => {
+            // SAFETY: these are the run's blocks.
             (0..run.len()).for_each(|index| write(unsafe { first.add(index * class.size()) }))
         }
         None => run.blocks(class).for_each(write),

@@ -7,16 +7,17 @@ use std::ops::Range;
 use std::ptr::{self, NonNull};
 
 use super::class::Class;
-use super::page::{self, Chain, Header, Link, Page, Run, State, WINDOW, WINDOWS};
+use super::page::{self, Chain, Link, Page, WINDOW, WINDOWS};
 use super::page_cache::{NO_LABEL, PAGE, PageCache};
+use super::page_list::{
+    List, link, move_returned_to_bitmap, take_returned, unlink, unlist_if, update_state,
+};
+use super::run::Run;
 use super::system;
 use crate::runtime::process::Fork;
 use crate::runtime::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 use crate::runtime::sync::atomic::{AtomicBool, AtomicPtr};
 use crate::runtime::sync::{Mutex, global};
-
-/// The first page of a doubly linked list.
-type List = Option<Page>;
 
 /// One copy of the crate's heap. It is leaked rather than static, since pages point at it and a
 /// plugin's objects may outlive the plugin.
@@ -157,7 +158,7 @@ unsafe fn return_blocks(page: Page, class: Class, runs: &[Run], chain: Option<Ch
             }
         }
         // Relaxed: `close` sets it before it takes each lock, and this is read again under one.
-        let joins = || header.has_room(new.used) && !central.closed.load(Relaxed);
+        let joins = || page::has_room(header.capacity, new.used) && !central.closed.load(Relaxed);
         new.listed = new.used != 0 && (old.listed || joins());
         if new.listed != old.listed && list.is_none() {
             list = Some(central.lists[class.index()].lock());
@@ -278,11 +279,14 @@ impl Central {
             unsafe {
                 let header = page.header();
                 header.debug_check();
+                // It borrows nothing from the page, which may be freed once it is unlisted.
+                let capacity = header.capacity;
+                let too_full = move |used| !page::has_room(capacity, used);
                 // A few blocks are not worth a refill.
                 if most_in_list != 0 && header.state().returned_len >= most_in_list.min(8) {
                     let (first, list_len) = take_returned(page, most_in_list);
                     if header.state().returned == 0 {
-                        unlist_if(page, &mut list, |used| !header.has_room(used));
+                        unlist_if(page, &mut list, too_full);
                     }
                     return Some(Taken {
                         page,
@@ -294,25 +298,24 @@ impl Central {
                 move_returned_to_bitmap(page, header);
                 let first = header.first_free(header.search.get());
                 // Going round again would find the gaps that were left for being too small.
-                let again = || {
-                    header
-                        .has_room(header.state().used)
-                        .then(|| header.first_free(0))?
-                };
+                let again = || (!too_full(header.state().used)).then(|| header.first_free(0))?;
                 let Some(first) = first.or_else(again) else {
-                    unlist_if(page, &mut list, |used| !header.has_room(used));
+                    unlist_if(page, &mut list, too_full);
                     continue;
                 };
                 let Range { start, end } = page::range_around(first, want, header.capacity);
                 let mut len = 0;
-                for window in start / WINDOW..end.div_ceil(WINDOW) {
-                    masks[window] = header.take_bits(window, page::mask_of(window, start, end));
-                    len += masks[window].count_ones() as usize;
+                for (mask, window) in masks[start / WINDOW..end.div_ceil(WINDOW)]
+                    .iter_mut()
+                    .zip(start / WINDOW..)
+                {
+                    *mask = header.take_bits(window, page::mask_of(window, start, end));
+                    len += mask.count_ones() as usize;
                 }
                 header.search.set(end);
                 update_state(page, |state| state.used += len);
                 if end == header.capacity {
-                    unlist_if(page, &mut list, |used| !header.has_room(used));
+                    unlist_if(page, &mut list, too_full);
                 }
                 return Some(Taken {
                     page,
@@ -321,139 +324,6 @@ impl Central {
                     list_len: 0,
                 });
             }
-        }
-    }
-}
-
-/// Takes up to `most` blocks, and at least one, from the front of the page's list of returned blocks.
-///
-/// # Safety
-///
-/// The page is in a list whose lock the caller has, and has returned blocks.
-unsafe fn take_returned(page: Page, most: usize) -> (Link, usize) {
-    // SAFETY: the lock keeps the page in use. Other threads only push on the list, so its blocks stay
-    // in it, each starting with a link, until the exchange makes some of them this thread's.
-    unsafe {
-        loop {
-            let old = page.header().state();
-            let (first, len) = (page.at(old.returned), old.returned_len.min(most));
-            let last = (len < old.returned_len).then(|| {
-                (1..len).fold(first, |block, _| {
-                    block.cast::<Link>().read().unwrap_unchecked()
-                })
-            });
-            let rest = last.and_then(|last| last.cast::<Link>().read());
-            let new = State {
-                returned: rest.map_or(0, |rest| page.offset_of(rest)),
-                returned_len: old.returned_len - len,
-                used: old.used + len,
-                ..old
-            };
-            if page.replace_state(old, new) {
-                last.inspect(|last| last.cast::<Link>().write(None));
-                return (Some(first), len);
-            }
-        }
-    }
-}
-
-/// Empties the page's list of returned blocks into its bitmap.
-///
-/// # Safety
-///
-/// The page is in a list whose lock the caller has, and `header` is its own.
-unsafe fn move_returned_to_bitmap(page: Page, header: &Header) {
-    if header.state().returned == 0 {
-        return;
-    }
-    // SAFETY: the lock keeps the page in use. The exchange makes the list this thread's, and each of
-    // its blocks starts with a link.
-    unsafe {
-        let old = update_state(page, |state| (state.returned, state.returned_len) = (0, 0));
-        let (mut next, mut masks) = (page.link_to(old.returned), [0; WINDOWS]);
-        while let Some(block) = next {
-            let index = page::index_of(block, header.class);
-            masks[index / WINDOW] |= 1 << (index % WINDOW);
-            next = block.cast::<Link>().read();
-        }
-        for (window, &mask) in masks.iter().enumerate().filter(|(_, mask)| **mask != 0) {
-            header.set_bits(window, mask);
-        }
-    }
-}
-
-/// Applies `change` to the page's state, and returns the state that it replaced.
-///
-/// # Safety
-///
-/// The page is in use, and `change` keeps the header's invariants.
-unsafe fn update_state(page: Page, change: impl Fn(&mut State)) -> State {
-    loop {
-        // SAFETY: the page is in use until an exchange succeeds, and `change` keeps the invariants.
-        unsafe {
-            let old = page.header().state();
-            let mut new = old;
-            change(&mut new);
-            if page.replace_state(old, new) {
-                return old;
-            }
-        }
-    }
-}
-
-/// Takes a page out of its list, if `wanted` accepts its `used` at that moment.
-///
-/// # Safety
-///
-/// `list` is the locked list that the page is in. Once out of it, the page may be freed.
-unsafe fn unlist_if(page: Page, list: &mut List, wanted: impl Fn(usize) -> bool) {
-    // SAFETY: the page is in use while it is marked as listed, so it is unlinked before the mark
-    // goes, and linked again only if the mark stays.
-    unsafe {
-        unlink(page, list);
-        loop {
-            let old = page.header().state();
-            if !wanted(old.used) {
-                return link(page, list);
-            }
-            let new = State {
-                listed: false,
-                ..old
-            };
-            if page.replace_state(old, new) {
-                return;
-            }
-        }
-    }
-}
-
-/// # Safety
-///
-/// `list` is the locked list of the page's class, and the page is in use and not linked.
-unsafe fn link(page: Page, list: &mut List) {
-    // SAFETY: the lock guards the links and keeps listed pages in use.
-    unsafe {
-        page.header().previous.set(None);
-        page.header().next.set(*list);
-        if let Some(next) = list.replace(page) {
-            next.header().previous.set(Some(page));
-        }
-    }
-}
-
-/// # Safety
-///
-/// `list` is the locked list that the page is linked in.
-unsafe fn unlink(page: Page, list: &mut List) {
-    // SAFETY: the lock guards the links and keeps listed pages in use.
-    unsafe {
-        let (previous, next) = (page.header().previous.get(), page.header().next.get());
-        match previous {
-            Some(previous) => previous.header().next.set(next),
-            None => *list = next,
-        }
-        if let Some(next) = next {
-            next.header().previous.set(previous);
         }
     }
 }

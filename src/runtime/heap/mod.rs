@@ -17,7 +17,8 @@
 //! | block | The memory of one object. Blocks over 8 KiB, or aligned to more than 16, come from the global allocator. |
 //! | page | 64 KiB, aligned to its size, cut into blocks of one size class. It belongs to no thread. |
 //! | window | 64 neighbouring blocks of a page, which one word of a bitmap describes. |
-//! | run | Free blocks taken from a page: a window and a mask of its blocks. |
+//! | run | Free blocks taken from a page: some of one window's, or several whole windows. |
+//! | bin, batch | A thread's free blocks: those that it allocates from, and those on their way back to a page. |
 //! | segment | 32 pages, which are asked of the system together. |
 //! | chunk | A buffer for a pool's own use. |
 //!
@@ -28,12 +29,16 @@
 //! one compare-exchange. The push that returns a page's last block sends the page to the page
 //! cache. So memory never waits for the thread that allocated it, which may be idle or gone.
 
+mod batch;
+mod bin;
 mod budget;
 mod central;
 pub(crate) mod chunk;
 mod class;
 mod page;
 mod page_cache;
+mod page_list;
+mod run;
 mod system;
 mod thread_cache;
 
@@ -44,7 +49,8 @@ use std::ptr::NonNull;
 pub(crate) use central::pages_in_use;
 pub(crate) use central::{at_fork, close, return_runs, take_runs};
 pub(crate) use class::Class;
-pub(crate) use page::{Run, WINDOW, escape_marks, mark_escaped};
+pub(crate) use page::{WINDOW, escape_marks, mark_escaped};
+pub(crate) use run::Run;
 pub(crate) use system::set_usable;
 pub(crate) use thread_cache::{
     ThreadCache, alloc as alloc_small, free_inline as free_small, try_free as try_free_small,

@@ -32,73 +32,6 @@ pub(super) struct Chain {
     pub(super) len: usize,
 }
 
-/// Free blocks of one page: those that `mask` picks in each of `windows` neighbouring windows.
-/// A run of more than one window has all of their blocks.
-#[derive(Clone, Copy)]
-pub(crate) struct Run {
-    /// The first block of the first window.
-    pub(crate) base: NonNull<u8>,
-    pub(crate) mask: u64,
-    pub(crate) windows: usize,
-    /// Whether each block is known to start with a zero word, which is the header of a unique object.
-    /// The heap remembers this of a page that is returned whole, so large pools need write no headers.
-    pub(crate) zeroed: bool,
-}
-
-impl Run {
-    /// How many blocks it has.
-    #[inline]
-    pub(crate) fn len(&self) -> usize {
-        self.mask.count_ones() as usize * self.windows
-    }
-
-    /// The first block of one of its windows.
-    #[inline]
-    pub(crate) fn window(&self, index: usize, class: Class) -> NonNull<u8> {
-        let offset = index * WINDOW * class.size();
-        self.base.map_addr(|base| base.saturating_add(offset))
-    }
-
-    /// Its first block, if the rest follow with no gap.
-    #[inline]
-    pub(crate) fn gapless(&self, class: Class) -> Option<NonNull<u8>> {
-        let lowest = self.mask & self.mask.wrapping_neg();
-        let offset = self.mask.trailing_zeros() as usize * class.size();
-        let first = self.base.map_addr(|base| base.saturating_add(offset));
-        (self.mask.wrapping_add(lowest) & self.mask == 0).then_some(first)
-    }
-
-    /// This run and `next` as one, if they can be. It is `zeroed` if this one is.
-    pub(crate) fn joined(self, next: Self, class: Class) -> Option<Self> {
-        let (mask, windows) = if (self.base, self.windows, next.windows) == (next.base, 1, 1) {
-            (self.mask | next.mask, 1)
-        } else if self.mask & next.mask == u64::MAX && self.window(self.windows, class) == next.base
-        {
-            (u64::MAX, self.windows + next.windows)
-        } else {
-            return None;
-        };
-        Some(Self {
-            mask,
-            windows,
-            ..self
-        })
-    }
-
-    /// Its blocks, lowest first.
-    #[inline]
-    pub(crate) fn blocks(self, class: Class) -> impl Iterator<Item = NonNull<u8>> {
-        (0..self.windows).flat_map(move |window| {
-            let (base, mut mask) = (self.window(window, class), self.mask);
-            std::iter::from_fn(move || {
-                let offset = mask.trailing_zeros() as usize * class.size();
-                mask &= mask.checked_sub(1)?;
-                Some(base.map_addr(|base| base.saturating_add(offset)))
-            })
-        })
-    }
-}
-
 /// The part of a header that changes without a lock. It is one word.
 #[derive(Clone, Copy)]
 pub(super) struct State {
@@ -169,6 +102,12 @@ unsafe impl Send for Page {}
 /// How many blocks a page of `class` has.
 pub(super) fn capacity(class: Class) -> usize {
     (PAGE - FIRST_BLOCK) / class.size()
+}
+
+/// Whether enough of a page is free to be worth searching.
+#[inline]
+pub(super) fn has_room(capacity: usize, used: usize) -> bool {
+    capacity.saturating_sub(used) * 4 >= capacity
 }
 
 /// The bits, in the word of `window`, of the blocks from `start` up to `end`.
@@ -308,11 +247,6 @@ impl Header {
     pub(super) fn state(&self) -> State {
         // Acquires from `replace_state`, so the bits of every run that it counts as free are seen.
         State::unpack(self.state.load(Acquire))
-    }
-
-    /// Whether enough of it is free to be worth searching.
-    pub(super) fn has_room(&self, used: usize) -> bool {
-        self.capacity.saturating_sub(used) * 4 >= self.capacity
     }
 
     /// The first block at or after `start` that is free in the bitmap.

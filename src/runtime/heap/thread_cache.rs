@@ -11,11 +11,14 @@
 use std::cell::Cell;
 use std::ptr::NonNull;
 
+use super::batch::Batch;
+use super::bin::Bin;
 use super::budget::Budget;
 use super::central;
 use super::class::Class;
-use super::page::{self, Chain, Link, Page, Run, WINDOW};
+use super::page::{self, Chain, Link, Page};
 use super::page_cache::PAGE;
+use super::run::runs_between;
 use super::system;
 use crate::runtime::sync::MODEL;
 use crate::runtime::{nounwind, thread};
@@ -25,36 +28,6 @@ use crate::runtime::{nounwind, thread};
 const REFILLS_BETWEEN_RESETS: u32 = 512;
 /// How many pages a thread gathers freed blocks for at once.
 const BATCHES: usize = if MODEL { 1 } else { u32::BITS as usize };
-
-/// # Invariants
-///
-/// The blocks linked from `free`, and those from `next` up to `end`, are the thread's, free, and of
-/// the bin's class. The latter lie in one page.
-struct Bin {
-    free: Cell<Link>,
-    /// The active range. It owns nothing: it only limits how much frees can add to the bin.
-    start: Cell<NonNull<u8>>,
-    span: Cell<usize>,
-    next: Cell<NonNull<u8>>,
-    end: Cell<NonNull<u8>>,
-}
-
-/// Blocks freed into one page, which go back to it in one atomic operation.
-///
-/// # Invariants
-///
-/// With a page, `goal - left` free blocks of it are linked from `head` to `tail`, that is at least
-/// one, and `left > 0`.
-struct Batch {
-    page: Cell<Option<Page>>,
-    head: Cell<NonNull<u8>>,
-    tail: Cell<NonNull<u8>>,
-    /// The length at which it goes back.
-    goal: Cell<u16>,
-    left: Cell<u16>,
-    /// The index of the page's class.
-    class: Cell<u8>,
-}
 
 /// What only the slow paths need to know of a class.
 struct Ledger {
@@ -77,8 +50,8 @@ pub(crate) struct ThreadCache {
 
 #[inline(always)]
 pub(crate) fn alloc(class: Class) -> NonNull<u8> {
-    // SAFETY: `pop` writes only to a bin that has a block, which a new state's does not.
-    let block = unsafe { thread::current_or_empty() }.heap.bins[class.index()].pop(class);
+    // SAFETY: it is that class's bin. `pop` writes only to one that has a block, as a new state's does not.
+    let block = unsafe { thread::current_or_empty().heap.bins[class.index()].pop(class) };
     let block = block.unwrap_or_else(|| refill_and_alloc(class));
     system::set_usable(block, class.size(), true);
     block
@@ -194,10 +167,12 @@ nounwind! {
     fn refill_and_alloc(class: Class) -> NonNull<u8> {
         thread::with(|local| {
             let bin = &local.heap.bins[class.index()];
+            // SAFETY: it is that class's bin.
+            let pop = || unsafe { bin.pop(class) };
             // The fast path may have looked at the empty state, not at this one.
-            bin.pop(class).unwrap_or_else(|| {
+            pop().unwrap_or_else(|| {
                 local.heap.refill(class);
-                bin.pop(class).expect("a refill takes at least one block")
+                pop().expect("a refill takes at least one block")
             })
         })
     }
@@ -457,110 +432,5 @@ impl ThreadCache {
             // SAFETY: by the batch's invariant this is a chain of that page, which it has let go of.
             unsafe { central::return_chain(page, class, chain) };
         }
-    }
-}
-
-/// A page's blocks from `start` up to `end`: part of a window, whole windows, and another part.
-fn runs_between(page: Page, class: Class, start: usize, end: usize) -> [Run; 3] {
-    let (first, last) = (start / WINDOW, (end - 1) / WINDOW);
-    let run = |window: usize, windows| Run {
-        base: page.block(window.min(last) * WINDOW, class),
-        mask: page::mask_of(window, start, end),
-        windows,
-        zeroed: false,
-    };
-    [
-        run(first, 1),
-        run(first + 1, (last - first).saturating_sub(1)),
-        run(last, usize::from(last != first)),
-    ]
-}
-
-impl Bin {
-    const fn new() -> Self {
-        Self {
-            free: Cell::new(None),
-            start: Cell::new(NonNull::dangling()),
-            span: Cell::new(0),
-            next: Cell::new(NonNull::dangling()),
-            end: Cell::new(NonNull::dangling()),
-        }
-    }
-
-    /// `class` is the bin's own, or else the result is not a block.
-    #[inline(always)]
-    fn pop(&self, class: Class) -> Option<NonNull<u8>> {
-        if let Some(block) = self.free.get() {
-            // SAFETY: by the invariant the block is the thread's, and it starts with a link.
-            self.free.set(unsafe { block.cast::<Link>().read() });
-            return Some(block);
-        }
-        std::hint::cold_path();
-        let block = self.next.get();
-        if block == self.end.get() {
-            return None;
-        }
-        // SAFETY: an offset from an address in a page cannot wrap to zero.
-        let next = unsafe { NonNull::new_unchecked(block.as_ptr().wrapping_add(class.size())) };
-        self.next.set(next);
-        Some(block)
-    }
-
-    /// # Safety
-    ///
-    /// The caller gives up a block of the bin's class.
-    #[inline(always)]
-    unsafe fn push(&self, block: NonNull<u8>) {
-        // SAFETY: a block is aligned for a link.
-        unsafe { block.cast::<Link>().write(self.free.replace(Some(block))) };
-    }
-
-    /// Adds a run: between `next` and `end` if it has no gaps and joins what is there, else linked.
-    ///
-    /// # Safety
-    ///
-    /// The caller gives up the run, which is of the bin's class.
-    unsafe fn add_run(&self, run: Run, class: Class) {
-        let empty = self.next.get() == self.end.get();
-        // SAFETY: the addresses are those of the run's blocks, or just past its last.
-        unsafe {
-            match run.gapless(class) {
-                Some(first) if empty || first == self.end.get() => {
-                    self.next.update(|next| if empty { first } else { next });
-                    self.end.set(first.add(run.len() * class.size()));
-                }
-                _ => run.blocks(class).for_each(|block| {
-                    system::set_usable(block, size_of::<u64>(), true);
-                    self.push(block);
-                }),
-            }
-        }
-    }
-}
-
-impl Batch {
-    const fn new() -> Self {
-        Self {
-            page: Cell::new(None),
-            head: Cell::new(NonNull::dangling()),
-            tail: Cell::new(NonNull::dangling()),
-            goal: Cell::new(0),
-            left: Cell::new(0),
-            class: Cell::new(0),
-        }
-    }
-
-    fn len(&self) -> usize {
-        usize::from(self.goal.get() - self.left.get())
-    }
-
-    /// # Safety
-    ///
-    /// The caller gives up a block of the batch's page, and `left` is not 0.
-    #[inline(always)]
-    unsafe fn push(&self, block: NonNull<u8>) {
-        // SAFETY: a block is aligned for a link.
-        unsafe { block.cast::<Link>().write(Some(self.head.replace(block))) };
-        self.left.set(self.left.get() - 1);
     }
 }
