@@ -9,6 +9,8 @@
 //! | 1 | `Attached` | runs the exit routine, and stores `Ended` for the destructors that follow |
 //! | 2 | `Ended` | leaves it null, and lets go of the shared library |
 //!
+//! With key-based Rust thread-locals the key stays `Ended` for one round more.
+//!
 //! `std::thread::current` panics once std's own key has had its turn, and objects' destructors may
 //! call it. So a load-time constructor makes our key, before std makes its own.
 
