@@ -1,18 +1,12 @@
-//! Objective-C's retain, release and autorelease, in safe Rust.
-//!
-//! [`Retained`] is a counted pointer like `Arc`, but quicker to make and drop. Pools, opened by
-//! [`with_pool`] or [`AutoreleasePool::new`], release many objects at one point of your choosing,
-//! and any object can be retained to outlive its pool. Start with the [guide].
-//!
-//! ```
-//! use autorelease::AutoreleasePool;
-//!
-//! let best = AutoreleasePool::scope(|pool| {
-//!     let names = (1..=3).map(|n| pool.alloc_fmt(format_args!("draft {n}")));
-//!     names.max().unwrap().retain()
-//! });
-//! assert_eq!(&*best, "draft 3");
-//! ```
+// The README's links lead to files. These come first, and so take their place.
+//! [guide]: crate::guide
+//! [architecture]: crate::guide::architecture
+//! [performance]: crate::guide::performance
+#![cfg_attr(feature = "collect", doc = "[cycles]: crate::collect")]
+#![cfg_attr(not(feature = "collect"), doc = "[cycles]: #what-else-is-in-it")]
+#![cfg_attr(feature = "diagnostics", doc = "[debugging]: crate::diagnostics")]
+#![cfg_attr(not(feature = "diagnostics"), doc = "[debugging]: #what-else-is-in-it")]
+#![doc = include_str!("../README.md")]
 #![warn(
     missing_docs,
     missing_debug_implementations,
@@ -57,11 +51,12 @@ pub use retained::{CopyOnWrite, HeaderSlice, Retained, ThinRetained, Weak};
 pub use slot::{Mismatch, OptionSlot, PoolFor, Slot};
 
 #[doc = include_str!("../docs/guide.md")]
-pub mod guide {}
-
-#[cfg(doctest)]
-#[doc = include_str!("../README.md")]
-mod readme {}
+pub mod guide {
+    #[doc = include_str!("../docs/architecture.md")]
+    pub mod architecture {}
+    #[doc = include_str!("../docs/performance.md")]
+    pub mod performance {}
+}
 
 /// What the macros expand to. Not part of the interface.
 #[doc(hidden)]
