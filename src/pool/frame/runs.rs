@@ -22,9 +22,11 @@ use crate::runtime::header::HeaderPtr;
 use crate::runtime::heap::{Class, WINDOW};
 use crate::runtime::{nounwind, thread};
 
-/// A frame makes this many objects by way of the heap before it sets up runs, so that a pool of a
-/// few objects takes no more memory than they need.
-const OBJECTS_BEFORE_RUNS: u8 = 9;
+/// A frame makes objects by way of the heap until it has this many entries, so that a pool of a few
+/// objects takes no more memory than they need.
+const ENTRIES_BEFORE_RUNS: usize = 8;
+/// A frame that is reused sets up runs all the same, once it has made this many objects.
+const OBJECTS_BEFORE_RUNS: u8 = u8::MAX;
 /// Every so many drains, the lanes that went unused are returned. Each lane slows a drain a little.
 pub(super) const DRAINS_BETWEEN_REVIEWS: i32 = 1024;
 /// The most bytes of runs that a thread keeps for its next detached pool.
@@ -291,7 +293,7 @@ impl Frame {
             return unsafe { self.advance_and_pop(class, has_entries) };
         }
         self.objects_before_runs.update(|objects| objects + 1);
-        if self.has_runs() {
+        if self.has_runs() || self.entries.len() >= ENTRIES_BEFORE_RUNS {
             self.set_up_runs();
         }
         None
@@ -342,6 +344,7 @@ impl Frame {
 
     #[cold]
     fn set_up_runs(&self) {
+        self.objects_before_runs.set(OBJECTS_BEFORE_RUNS);
         let spare = thread::with(|local| local.pools.spare_runs.take());
         let runs = spare.unwrap_or_else(|| Box::new(Runs::new()));
         self.runs.set(NonNull::from(Box::leak(runs)));

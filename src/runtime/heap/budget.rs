@@ -21,6 +21,16 @@ const LEAST_BATCH: usize = 512;
 const BURST: usize = 192 << 10;
 const LARGEST_ALLOWANCE: usize = 4 << 20;
 
+#[derive(Clone, Copy, PartialEq)]
+enum Phase {
+    Steady,
+    /// It has taken [`BURST`] bytes.
+    Burst,
+    /// It has freed most of them again. Its batches now come to no more than what is left, so the
+    /// last free leaves none open.
+    WindingDown,
+}
+
 /// All in bytes.
 pub(super) struct Budget {
     /// What the active ranges cover.
@@ -33,7 +43,7 @@ pub(super) struct Budget {
     taken: Cell<usize>,
     /// Twice what it has lately returned in batches, less what it has taken since.
     churn: Cell<usize>,
-    in_burst: Cell<bool>,
+    phase: Cell<Phase>,
 }
 
 impl Budget {
@@ -44,7 +54,7 @@ impl Budget {
             range_limit: Cell::new(PAGE),
             taken: Cell::new(0),
             churn: Cell::new(0),
-            in_burst: Cell::new(false),
+            phase: Cell::new(Phase::Steady),
         }
     }
 
@@ -68,12 +78,19 @@ impl Budget {
 
     #[inline]
     pub(super) fn needs_review(&self) -> bool {
-        self.in_burst.get() && self.alive() == 0 || !self.ranges_fit(0) || !self.batches_fit()
+        self.phase.get() == Phase::Burst && self.alive() == 0
+            || !self.ranges_fit(0)
+            || !self.batches_fit()
     }
 
     /// Returns whether a burst has just been freed.
     pub(super) fn end_burst(&self) -> bool {
-        self.taken.get() < BURST && self.alive() == 0 && self.in_burst.take()
+        let ended =
+            self.phase.get() == Phase::Burst && self.taken.get() < BURST && self.alive() == 0;
+        if ended {
+            self.phase.set(Phase::WindingDown);
+        }
+        ended
     }
 
     #[inline]
@@ -110,7 +127,11 @@ impl Budget {
     #[inline]
     pub(super) fn batch_limit(&self) -> usize {
         let room = (2 * BATCHES / 3 + self.allowance() / 16).saturating_sub(self.batches.get());
-        LEAST_BATCH.max(room / 4)
+        let limit = LEAST_BATCH.max(room / 4);
+        match self.phase.get() {
+            Phase::WindingDown if self.taken.get() != 0 => limit.min(self.alive() / 2),
+            _ => limit,
+        }
     }
 
     pub(super) fn open_range(&self, span: usize) {
@@ -134,8 +155,11 @@ impl Budget {
     pub(super) fn take(&self, bytes: usize) {
         self.taken.update(|taken| taken.saturating_add(bytes));
         self.churn.update(|churn| churn.saturating_sub(bytes));
-        self.in_burst
-            .update(|in_burst| in_burst || self.taken.get() >= BURST);
+        if self.taken.get() >= BURST {
+            self.phase.set(Phase::Burst);
+        } else if self.phase.get() == Phase::WindingDown {
+            self.phase.set(Phase::Steady);
+        }
     }
 
     #[inline]

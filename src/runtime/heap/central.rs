@@ -13,6 +13,7 @@ use super::page_list::{
     List, link, move_returned_to_bitmap, take_returned, unlink, unlist_if, update_state,
 };
 use super::run::Run;
+use super::sparse::{self, SparsePages};
 use super::system;
 use crate::runtime::process::Fork;
 use crate::runtime::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
@@ -24,6 +25,7 @@ use crate::runtime::sync::{Mutex, global};
 pub(super) struct Central {
     lists: [Mutex<List>; Class::COUNT],
     cache: PageCache,
+    pub(super) sparse: SparsePages,
     /// Set when the library is unloaded. From then on no page is listed or cached, so a free takes
     /// no lock: there is no longer a handler to look after the locks in a `fork`.
     closed: AtomicBool,
@@ -191,6 +193,8 @@ unsafe fn return_blocks(page: Page, class: Class, runs: &[Run], chain: Option<Ch
             chain.is_none() && len == page::capacity(class) && runs.iter().all(|run| run.zeroed);
         // SAFETY: every block is back, and the page is in no list.
         unsafe { central.return_page(page.at(0), if zeroed { class.index() } else { NO_LABEL }) };
+    } else if new.listed && central.sparse.set_a_record() {
+        central.discard_in_sparse_pages();
     }
 }
 
@@ -203,6 +207,7 @@ impl Central {
             let new = Box::into_raw(Box::new(Self {
                 lists: std::array::from_fn(|_| Mutex::new(None)),
                 cache: PageCache::new(),
+                sparse: SparsePages::new(),
                 closed: AtomicBool::new(false),
             }));
             central = match CENTRAL.compare_exchange(central, new, AcqRel, Acquire) {
@@ -244,6 +249,12 @@ impl Central {
         }
     }
 
+    #[cold]
+    fn discard_in_sparse_pages(&self) {
+        // SAFETY: each list is locked for the call.
+        (self.lists.iter()).for_each(|list| unsafe { sparse::discard_free_parts(&list.lock()) });
+    }
+
     /// A page whose first `used` blocks are the caller's. Other threads may take the rest. It also
     /// says whether those blocks start with zero words.
     fn new_page(&'static self, class: Class, used: usize) -> (Page, bool) {
@@ -279,6 +290,7 @@ impl Central {
             unsafe {
                 let header = page.header();
                 header.debug_check();
+                header.used_at_discard.set(usize::MAX);
                 // It borrows nothing from the page, which may be freed once it is unlisted.
                 let capacity = header.capacity;
                 let too_full = move |used| !page::has_room(capacity, used);

@@ -39,6 +39,7 @@ mod page;
 mod page_cache;
 mod page_list;
 mod run;
+mod sparse;
 mod system;
 mod thread_cache;
 

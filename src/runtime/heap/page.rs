@@ -70,8 +70,8 @@ impl State {
 ///   before it lowers `used`, so meanwhile `used` is too high.
 /// - The page is *in use* while `used` is not 0. So a thread that has a block of it may use the
 ///   header, and so may a thread that finds it in a locked list.
-/// - `listed` changes only under the list's lock, which also guards `search`, `previous` and
-///   `next`. Blocks are taken only under that lock.
+/// - `listed` changes only under the list's lock, which also guards the fields that are cells.
+///   Blocks are taken only under that lock.
 #[repr(C)]
 pub(super) struct Header {
     state: AtomicU64,
@@ -81,6 +81,8 @@ pub(super) struct Header {
     pub(super) central: &'static Central,
     /// The block at which the next search for free ones starts.
     pub(super) search: Cell<usize>,
+    /// What `used` was when its free parts were last discarded, unless blocks have been taken since.
+    pub(super) used_at_discard: Cell<usize>,
     pub(super) previous: Cell<Option<Page>>,
     pub(super) next: Cell<Option<Page>>,
     free: Bitmap,
@@ -158,6 +160,7 @@ impl Page {
                 capacity,
                 central,
                 search: Cell::new(used),
+                used_at_discard: Cell::new(usize::MAX),
                 previous: Cell::new(None),
                 next: Cell::new(None),
                 free: empty(),
@@ -223,12 +226,20 @@ impl Page {
     /// # Safety
     ///
     /// The page is in use up to the exchange, and `new` keeps the header's invariants.
+    #[inline(always)]
     pub(super) unsafe fn replace_state(self, old: State, new: State) -> bool {
         // SAFETY: the page is in use, and only the one word is borrowed.
-        let state = unsafe { &(*self.0.as_ptr()).state };
+        let (state, central, capacity) = unsafe {
+            let header = self.0.as_ptr();
+            (&(*header).state, (*header).central, (*header).capacity)
+        };
         // Each exchange releases the blocks that it returns to the later one that takes the list
         // or empties the page.
-        (state.compare_exchange(old.pack(), new.pack(), AcqRel, Relaxed)).is_ok()
+        let replaced = (state.compare_exchange(old.pack(), new.pack(), AcqRel, Relaxed)).is_ok();
+        if replaced {
+            central.sparse.note(old, new, capacity);
+        }
+        replaced
     }
 }
 
@@ -251,9 +262,22 @@ impl Header {
 
     /// The first block at or after `start` that is free in the bitmap.
     pub(super) fn first_free(&self, start: usize) -> Option<usize> {
+        self.first_where(start, |free| free)
+    }
+
+    /// The first block at or after `start` that is not, or else the capacity.
+    pub(super) fn first_taken(&self, start: usize) -> usize {
+        self.first_where(start, |free| !free)
+            .unwrap_or(self.capacity)
+    }
+
+    #[inline]
+    fn first_where(&self, start: usize, pick: impl Fn(u64) -> u64) -> Option<usize> {
         (start / WINDOW..self.capacity.div_ceil(WINDOW)).find_map(|window| {
-            let free = self.free.0[window].load(Relaxed) & mask_of(window, start, self.capacity);
-            (free != 0).then(|| window * WINDOW + free.trailing_zeros() as usize)
+            // Acquires the blocks from `set_bits`, for a caller that discards them.
+            let found =
+                pick(self.free.0[window].load(Acquire)) & mask_of(window, start, self.capacity);
+            (found != 0).then(|| window * WINDOW + found.trailing_zeros() as usize)
         })
     }
 

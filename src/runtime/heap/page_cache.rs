@@ -108,6 +108,22 @@ struct Sets {
     refaulted: usize,
 }
 
+/// Stops a page's segment from being a huge page, whose discarded parts the kernel would fill in again.
+///
+/// # Safety
+///
+/// The page's whole segment is mapped.
+pub(super) unsafe fn keep_small(page: NonNull<u8>) {
+    // SAFETY: segments are aligned to their size, and this advice changes no contents.
+    unsafe {
+        system::advise(
+            page.sub(page.addr().get() % SEGMENT),
+            SEGMENT,
+            Advice::SmallPages,
+        )
+    };
+}
+
 pub(super) struct PageCache(Mutex<Sets>);
 
 impl PageCache {
@@ -186,9 +202,8 @@ impl PageCache {
             // SAFETY: every page of the segment was in the set, and none is now.
             unsafe { system::unmap(segment.0, SEGMENT) };
         } else {
-            // Left huge, the discarded pages would be filled in again in the background.
-            // SAFETY: this advice changes no contents, and the lock keeps the segment mapped.
-            unsafe { system::advise(segment.0, SEGMENT, Advice::SmallPages) };
+            // SAFETY: the lock keeps the segment's cold pages, and so the segment, mapped.
+            unsafe { keep_small(segment.0) };
         }
     }
 

@@ -93,6 +93,12 @@ cfg_select! {
             unsafe { libc::madvise(start.as_ptr().cast(), len, advice) == 0 }
         }
 
+        /// The size of the kernel's own pages, in which advice is given.
+        pub(super) fn page_size() -> usize {
+            // SAFETY: it only reads a constant.
+            unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
+        }
+
         /// Whether address space is scarce, by the processor's design or by a resource limit.
         pub(super) fn address_space_is_limited() -> bool {
             let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
@@ -109,6 +115,10 @@ cfg_select! {
         /// The range is mapped. To discard it, the caller owns it and has no use for its contents.
         pub(super) unsafe fn advise(_: NonNull<u8>, _: usize, _: Advice) -> bool {
             false
+        }
+
+        pub(super) fn page_size() -> usize {
+            4096
         }
 
         pub(super) fn address_space_is_limited() -> bool {
