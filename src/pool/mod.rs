@@ -73,7 +73,7 @@ pub(crate) struct ThreadState {
     stack: stack::Stack,
     warnings: warnings::ThreadState,
     /// The runs of the last detached pool that ended here, for the next one that needs some.
-    spare_runs: std::cell::Cell<Option<Box<frame::Runs>>>,
+    spare_runs: std::cell::Cell<Option<crate::Retained<frame::Runs>>>,
 }
 
 impl ThreadState {

@@ -5,9 +5,18 @@ use std::panic::{self, AssertUnwindSafe};
 use super::chunks::LARGEST_KEPT;
 use super::{Entry, Frame, KEPT_BYTES};
 use crate::pool::panics::{Panic, keep_first};
+use crate::runtime::heap::Bulk;
 use crate::runtime::stack;
 
+/// A frame with room for fewer objects than this frees too few pages to drain in bulk.
+const LEAST_IN_BULK: usize = 4096;
+
 impl Frame {
+    #[inline(always)]
+    fn bulk_if_large(&self) -> Option<Bulk> {
+        (self.promised.get() > LEAST_IN_BULK).then(Bulk::begin)
+    }
+
     /// Sends every release, and readies the frame for more. Returns the first panic.
     ///
     /// # Safety
@@ -38,7 +47,7 @@ impl Frame {
     #[inline]
     #[must_use]
     pub(in crate::pool) unsafe fn drain_for_good(&self) -> Option<Panic> {
-        let mut first = None;
+        let (mut first, bulk) = (None, self.bulk_if_large());
         // SAFETY: nothing that was lent is used again, and the runs go once no entry is left.
         unsafe {
             self.release_without_calls();
@@ -46,6 +55,9 @@ impl Frame {
                 self.release_to_marker(|payload| keep_first(&mut first, payload));
             }
             self.give_up_runs(true);
+            if bulk.is_some() {
+                self.free_memory();
+            }
         }
         first
     }
@@ -95,6 +107,7 @@ impl Frame {
     /// Nothing that was lent from this frame is used again.
     #[inline(always)]
     pub(crate) unsafe fn drain_reporting(&self, mut report: impl FnMut(Panic)) -> bool {
+        let _bulk = self.bulk_if_large();
         // SAFETY: nothing that was lent is used again, and the runs rewind once no entry is left.
         unsafe {
             // `report` may run users' code, which may add entries.

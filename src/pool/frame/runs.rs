@@ -20,6 +20,7 @@ use super::{Entry, Frame};
 use crate::retained::Retained;
 use crate::runtime::header::HeaderPtr;
 use crate::runtime::heap::{Class, WINDOW};
+use crate::runtime::hooks::Origin;
 use crate::runtime::{nounwind, thread};
 
 /// A frame makes objects by way of the heap until it has this many entries, so that a pool of a few
@@ -133,6 +134,9 @@ impl Runs {
         unsafe {
             let bytes = || (*self.lanes.get()).iter().map(Lane::bytes).sum();
             let crowded = bytes() > limit;
+            // After a large round, a little of many classes would keep many pages resident.
+            let scattered = (*self.lanes.get()).len() > 4 && bytes() > 4 * limit;
+            let limit = if scattered { 0 } else { limit };
             self.update_lanes(|lane, cursor| {
                 let needed = if crowded { lane.needed_bytes() } else { limit };
                 lane.trim(cursor, needed.min(limit));
@@ -346,8 +350,8 @@ impl Frame {
     fn set_up_runs(&self) {
         self.objects_before_runs.set(OBJECTS_BEFORE_RUNS);
         let spare = thread::with(|local| local.pools.spare_runs.take());
-        let runs = spare.unwrap_or_else(|| Box::new(Runs::new()));
-        self.runs.set(NonNull::from(Box::leak(runs)));
+        let runs = spare.unwrap_or_else(|| Retained::new_as(Origin::INTERNAL, Runs::new()));
+        self.runs.set(Retained::into_value_ptr(runs));
         self.promise(self.runs_capacity());
     }
 
@@ -495,7 +499,7 @@ impl Frame {
             self.objects_before_runs.set(0);
             // SAFETY: `set_up_runs` leaked this box, the frame has let go of it, and none of its
             // blocks is in use.
-            let runs = unsafe { Box::from_raw(self.runs.replace(NO_RUNS).as_ptr()) };
+            let runs = unsafe { Retained::from_value_ptr(self.runs.replace(NO_RUNS)) };
             if recycle {
                 // SAFETY: none of its blocks is in use.
                 unsafe { runs.trim(SPARE_BYTES) };

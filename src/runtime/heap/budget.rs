@@ -18,7 +18,7 @@ const BATCHES: usize = 48 << 10;
 /// What a new batch may grow to, whatever the others have.
 const LEAST_BATCH: usize = 512;
 /// A thread that has taken this much has had a burst.
-const BURST: usize = 192 << 10;
+const BURST: usize = 128 << 10;
 const LARGEST_ALLOWANCE: usize = 4 << 20;
 
 #[derive(Clone, Copy, PartialEq)]

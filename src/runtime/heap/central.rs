@@ -6,6 +6,7 @@
 use std::ops::Range;
 use std::ptr::{self, NonNull};
 
+use super::bulk;
 use super::class::Class;
 use super::page::{self, Chain, Link, Page, WINDOW, WINDOWS};
 use super::page_cache::{NO_LABEL, PAGE, PageCache};
@@ -193,8 +194,8 @@ unsafe fn return_blocks(page: Page, class: Class, runs: &[Run], chain: Option<Ch
             chain.is_none() && len == page::capacity(class) && runs.iter().all(|run| run.zeroed);
         // SAFETY: every block is back, and the page is in no list.
         unsafe { central.return_page(page.at(0), if zeroed { class.index() } else { NO_LABEL }) };
-    } else if new.listed && central.sparse.set_a_record() {
-        central.discard_in_sparse_pages();
+    } else if new.listed {
+        central.discard_in_sparse_pages_if_due();
     }
 }
 
@@ -243,16 +244,26 @@ impl Central {
         unsafe {
             if self.closed.load(Relaxed) {
                 PageCache::unmap_page(page);
-            } else {
-                self.cache.put(page, label);
+            } else if self.cache.put(page, label) && !bulk::defers_trim(self) {
+                self.trim();
             }
         }
     }
 
+    /// Brings the page cache down to its limit.
     #[cold]
-    fn discard_in_sparse_pages(&self) {
-        // SAFETY: each list is locked for the call.
-        (self.lists.iter()).for_each(|list| unsafe { sparse::discard_free_parts(&list.lock()) });
+    pub(super) fn trim(&self) {
+        self.sparse.lower_record(self.cache.trim());
+        self.discard_in_sparse_pages_if_due();
+    }
+
+    #[inline]
+    fn discard_in_sparse_pages_if_due(&self) {
+        if self.sparse.set_a_record() {
+            // SAFETY: each list is locked for the call.
+            (self.lists.iter())
+                .for_each(|list| unsafe { sparse::discard_free_parts(&list.lock()) });
+        }
     }
 
     /// A page whose first `used` blocks are the caller's. Other threads may take the rest. It also

@@ -32,6 +32,7 @@
 mod batch;
 mod bin;
 mod budget;
+mod bulk;
 mod central;
 pub(crate) mod chunk;
 mod class;
@@ -46,6 +47,7 @@ mod thread_cache;
 use std::alloc::{self, Layout};
 use std::ptr::NonNull;
 
+pub(crate) use bulk::Bulk;
 #[cfg(all(test, autorelease_loom, feature = "slab"))]
 pub(crate) use central::pages_in_use;
 pub(crate) use central::{at_fork, close, return_runs, take_runs};

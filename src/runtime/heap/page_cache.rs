@@ -160,12 +160,12 @@ impl PageCache {
         (base, NO_LABEL)
     }
 
-    /// Takes an empty page back. Past the limit, one segment's warm pages become lazy or cold.
+    /// Takes an empty page back, and returns whether the cache now needs a [`PageCache::trim`].
     ///
     /// # Safety
     ///
     /// `page` came from this cache's [`PageCache::take`], and nothing uses it again.
-    pub(super) unsafe fn put(&self, page: NonNull<u8>, label: usize) {
+    pub(super) unsafe fn put(&self, page: NonNull<u8>, label: usize) -> bool {
         // SAFETY: the page is given up, and is aligned for a word.
         unsafe { page.cast().write(label) };
         let offset = page.addr().get() % SEGMENT;
@@ -174,22 +174,46 @@ impl PageCache {
         let mut sets = self.0.lock();
         sets.in_use -= 1;
         sets.warm.insert(segment, 1 << (offset / PAGE));
-        if sets.warm.len <= WARM_LIMIT {
-            return;
-        }
-        let emptiest = (sets.warm.by_segment.iter()).max_by_key(|(_, pages)| pages.count_ones());
-        let segment = *emptiest.expect("a page was just put there").0;
-        let pages = sets.warm.remove(segment);
-        let repeated = sets.lazy.len < sets.refaulted;
-        drop(sets);
+        sets.warm.len > WARM_LIMIT
+    }
 
+    /// Brings the warm pages down to their limit, starting with the emptiest segments. Returns how
+    /// many it gave back.
+    pub(super) fn trim(&self) -> usize {
+        let mut given_back = 0;
+        loop {
+            let mut sets = self.0.lock();
+            if sets.warm.len <= WARM_LIMIT {
+                return given_back;
+            }
+            let mut warm = sets.warm.by_segment.iter();
+            let whole = warm.clone().rfind(|(_, pages)| **pages == Pages::MAX);
+            let emptiest =
+                whole.or_else(|| warm.by_ref().max_by_key(|(_, pages)| pages.count_ones()));
+            let segment = *emptiest.expect("there are warm pages").0;
+            let pages = sets.warm.remove(segment);
+            given_back += pages.count_ones() as usize;
+            // The kernel may ignore lazy advice about part of a huge page.
+            let lazily = pages == Pages::MAX && sets.lazy.len < sets.refaulted;
+            drop(sets);
+            // SAFETY: the pages have left the set, so they are this thread's.
+            unsafe { self.give_back(segment, pages, lazily) };
+        }
+    }
+
+    /// Makes pages lazy or cold.
+    ///
+    /// # Safety
+    ///
+    /// They are empty pages of this cache's, and the caller gives them up.
+    unsafe fn give_back(&self, segment: Segment, pages: Pages, lazily: bool) {
         let advise = |advice| {
-            // SAFETY: these pages have left the set, so they are this thread's, and they are empty.
+            // SAFETY: the pages are empty, and nothing else uses them.
             let each = |(start, len)| unsafe { system::advise(start, len, advice) };
             segment.stretches(pages).all(each)
         };
         // Lazy pages keep their address space, which under a limit is needed for other things.
-        if repeated && !system::address_space_is_limited() && advise(Advice::DiscardLazily) {
+        if lazily && !system::address_space_is_limited() && advise(Advice::DiscardLazily) {
             self.0.lock().lazy.insert(segment, pages);
             return;
         }

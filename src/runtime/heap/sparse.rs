@@ -3,7 +3,8 @@
 //! A few blocks keep a whole page in use: those of survivors, or those that an idle thread has in its
 //! cache. The heap counts such *sparse* pages. Each time that the count sets a record by a good
 //! margin, their free parts are discarded. A program that fills and thins out the same pages again and
-//! again sets no record, and so does not fault them in each time.
+//! again sets no record, and so does not fault them in each time. The record falls while the process
+//! is giving pages back to the system.
 
 use super::page::{Header, Page, State};
 use super::page_cache::{self, PAGE};
@@ -23,7 +24,7 @@ pub(super) struct SparsePages {
 }
 
 fn is_sparse(state: State, capacity: usize) -> bool {
-    state.listed && state.used <= capacity / 4
+    state.listed && state.used <= capacity / 2
 }
 
 impl SparsePages {
@@ -41,6 +42,12 @@ impl SparsePages {
         if change != 0 {
             self.count.fetch_add(change, Relaxed);
         }
+    }
+
+    /// Notes that the page cache has given pages back to the system.
+    pub(super) fn lower_record(&self, pages: usize) {
+        let lower = |record: isize| MARGIN.max(record - 8 * pages as isize);
+        self.next_record.update(Relaxed, Relaxed, lower);
     }
 
     /// Whether the caller is the one to discard now.
@@ -62,6 +69,7 @@ impl SparsePages {
 /// # Safety
 ///
 /// The caller has the list's lock.
+#[cold]
 pub(super) unsafe fn discard_free_parts(list: &List) {
     let mut next = *list;
     while let Some(page) = next {

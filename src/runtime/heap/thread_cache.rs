@@ -14,6 +14,7 @@ use std::ptr::NonNull;
 use super::batch::Batch;
 use super::bin::Bin;
 use super::budget::Budget;
+use super::bulk::Trim;
 use super::central;
 use super::class::Class;
 use super::page::{self, Chain, Link, Page};
@@ -45,6 +46,7 @@ pub(crate) struct ThreadCache {
     batches: [Batch; BATCHES],
     ledgers: [Ledger; Class::COUNT],
     budget: Budget,
+    pub(super) trim: Cell<Trim>,
     refills: Cell<u32>,
 }
 
@@ -203,6 +205,7 @@ impl ThreadCache {
                 }
             }; Class::COUNT],
             budget: Budget::new(),
+            trim: Cell::new(Trim::AtOnce),
             refills: Cell::new(0),
         }
     }
