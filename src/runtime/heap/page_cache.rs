@@ -152,11 +152,11 @@ impl PageCache {
         } else {
             Advice::SmallPages
         };
-        drop(sets);
+        // Under the lock, or threads that run out together would each fault in a huge page.
         let base = system::map(SEGMENT);
         // SAFETY: the segment was just mapped.
         unsafe { system::advise(base, SEGMENT, advice) };
-        self.0.lock().cold.insert(Segment(base), !1);
+        sets.cold.insert(Segment(base), !1);
         (base, NO_LABEL)
     }
 
