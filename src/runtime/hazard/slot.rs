@@ -133,10 +133,9 @@ impl HazardSlot {
     pub(super) unsafe fn withdraw_unpaid(&self, object: NonNull<()>) -> Result<(), *mut ()> {
         // Releases the reader's uses to `is_debt_on`, or acquires the count from `pay`. A plain
         // store could overwrite a payment, and a store followed by a load could miss one.
-        let result =
-            (self.object).compare_exchange(object.as_ptr(), ptr::null_mut(), SeqCst, SeqCst);
-        model_seq_cst();
-        result.map(drop)
+        (self.object)
+            .compare_exchange(object.as_ptr(), ptr::null_mut(), SeqCst, SeqCst)
+            .map(drop)
     }
 
     /// Empties the slot, and returns whether it was paid. If so, the caller now has that count.
@@ -147,9 +146,9 @@ impl HazardSlot {
     #[inline(always)]
     pub(super) unsafe fn withdraw(&self) -> bool {
         // Releases the reader's uses to `is_debt_on`, or acquires the count from `pay`.
-        let old = self.object.swap(ptr::null_mut(), SeqCst);
-        model_seq_cst();
-        old.addr() & PAID != 0
+        // No `model_seq_cst` follows: that fence would release for the end of a lease, and so hide
+        // a wrong ordering there from the models.
+        self.object.swap(ptr::null_mut(), SeqCst).addr() & PAID != 0
     }
 }
 
