@@ -1,7 +1,5 @@
 //! What a pool remembers of the slots read into it, so that it takes no object twice.
 
-#![forbid(unsafe_code)]
-
 use std::cell::{Cell, OnceCell, RefCell};
 
 use rustc_hash::FxHashSet;
@@ -11,6 +9,10 @@ use crate::runtime::header::HeaderPtr;
 
 /// The objects that one frame has read by counting. A read that a hazard pointer protects is
 /// found in the thread's hazard record instead, so most frames never allocate this set.
+///
+/// # Invariants
+///
+/// Whenever the frame can be read into, it has an entry with a count of each object in the set.
 pub(crate) struct ReadCache {
     counted: OnceCell<Box<Counted>>,
     kept_room: Cell<u32>,
@@ -106,9 +108,14 @@ impl ReadCache {
         (self.counted.get()).is_some_and(|counted| counted.addresses.borrow().contains(&address))
     }
 
-    /// Returns whether the object is new to the frame. If so, the caller must add its entry.
+    /// Returns whether the object is new to the frame.
+    ///
+    /// # Safety
+    ///
+    /// The frame is marked untidy. If the object is new, the caller adds an entry with a count of
+    /// it before the frame is read into again.
     #[inline]
-    pub(super) fn insert(&self, object: HeaderPtr) -> bool {
+    pub(super) unsafe fn insert(&self, object: HeaderPtr) -> bool {
         let addresses = &self.counted.get_or_init(Box::default).addresses;
         let is_new = addresses.borrow_mut().insert(object.as_ptr().addr());
         self.in_use.set(true);

@@ -181,7 +181,8 @@ impl Destination<'_> {
         }?;
         let object = stored.header();
         frame.mark_untidy();
-        if reads.insert(object) {
+        // SAFETY: the frame has just been marked, and a new object's entry is added next.
+        if unsafe { reads.insert(object) } {
             // SAFETY: the caller lets the frame drop a `T`, and room was made above.
             unsafe { this.push::<T>(Entry::of_value(stored)) };
             shared.inspect(|pool| pool.count_one(frame));
