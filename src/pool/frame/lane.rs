@@ -4,7 +4,7 @@ use std::ptr::NonNull;
 
 use super::cursor::{Cursor, HEADER, Position};
 use super::sweep::OwnedRun;
-use crate::runtime::heap::{self, Class, WINDOW};
+use crate::runtime::heap::{self, Class, Run, WINDOW};
 use crate::runtime::sync::atomic::AtomicU64;
 use crate::runtime::sync::atomic::Ordering::Relaxed;
 
@@ -261,6 +261,8 @@ impl Lane {
                         unsafe { whole.release_escaped(window, class) }
                     };
                     if gone != 0 {
+                        // SAFETY: the rest of the window's blocks are unused, and these leave it.
+                        let gone = gone | unsafe { self.return_gaps(&whole, gone) };
                         emptied |= gone == whole.run.mask;
                         self.split(index, window, gone);
                     }
@@ -277,6 +279,37 @@ impl Lane {
             }
             self.restart(cursor);
         }
+    }
+
+    /// Returns to the heap the blocks below a small pool's survivors, and says which those were.
+    ///
+    /// That leaves the run without gaps, so the cursor goes on bumping. By the time that the heap
+    /// offers the blocks again, the survivors may have died. If not, they come as a run with gaps,
+    /// which is used as it is.
+    ///
+    /// # Safety
+    ///
+    /// `gone` picks the survivors in a window of `own`, whose other blocks are unused. The caller takes
+    /// the result out of that window.
+    #[inline]
+    unsafe fn return_gaps(&self, own: &OwnedRun, gone: u64) -> u64 {
+        let small = self.passed == 0 && self.needed <= WINDOW / 4;
+        let mask = own.run.mask & !gone & (u64::MAX >> gone.leading_zeros());
+        if !small || mask == 0 || own.run.gapless(self.class).is_none() {
+            return 0;
+        }
+        // SAFETY: so small a pool has used only the first window, and the caller gives these up.
+        unsafe {
+            heap::return_runs(
+                [Run {
+                    mask,
+                    windows: 1,
+                    ..own.run
+                }],
+                self.class,
+            )
+        };
+        mask
     }
 
     /// Takes blocks out of a window, which becomes a run of its own.

@@ -401,11 +401,10 @@ impl Frame {
         // SAFETY: by the invariants nothing else borrows the lanes, and each one's cursor is in the
         // table. Losing a block would have made the frame untidy.
         unsafe {
-            let lanes = &*runs.lanes.get();
-            lanes.is_empty()
-                || !self.is_due_for_review()
-                    && (lanes.iter())
-                        .all(|lane| lane.try_rewind(runs.cursors.get_unchecked(lane.cursor)))
+            !self.is_due_for_review()
+                && (*runs.lanes.get())
+                    .iter()
+                    .all(|lane| lane.try_rewind(runs.cursors.get_unchecked(lane.cursor)))
         }
     }
 
@@ -418,12 +417,9 @@ impl Frame {
     pub(super) unsafe fn rewind_tidy_runs(&self) {
         // SAFETY: the frame has runs of its own, and a tidy frame has lost no block.
         unsafe {
-            if !self.has_runs() {
-                return;
-            }
             if self.is_due_for_review() {
                 self.rewind_runs();
-            } else {
+            } else if self.has_runs() {
                 self.runs().update_lanes(|lane, cursor| {
                     if !lane.try_rewind(cursor) {
                         lane.rewind(cursor, &[]);
@@ -448,15 +444,15 @@ impl Frame {
     /// The frame has no entries, and nothing that was lent from it is used again.
     #[inline(never)]
     pub(super) unsafe fn rewind_runs(&self) {
+        let review = self.drains_to_review.get() < 0;
+        if review {
+            self.drains_to_review.set(DRAINS_BETWEEN_REVIEWS);
+        }
         if !self.has_runs() {
             return;
         }
         let runs = self.runs();
         runs.reused.set(true);
-        let review = self.drains_to_review.get() < 0;
-        if review {
-            self.drains_to_review.set(DRAINS_BETWEEN_REVIEWS);
-        }
         // SAFETY: the frame has runs of its own, and nothing else borrows `lost`. Once a lane has
         // rewound, none of its blocks is in use.
         unsafe {
