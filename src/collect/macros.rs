@@ -1,4 +1,5 @@
 //! [`trace_fields!`](crate::trace_fields).
+#![forbid(unsafe_code)]
 
 /// Implements [`Trace`](crate::collect::Trace) from the list of the fields that own handles.
 ///

@@ -54,7 +54,7 @@ impl Drop for Scanning {
 ///
 /// Each `Parent` or `Child` call follows one `Prepare` call on the same thread.
 pub(crate) unsafe fn at_fork(moment: Fork) {
-    // SAFETY: the state is only read, and only here.
+    // SAFETY: nothing is written, so the shared empty state will do, and the borrow ends here.
     let state = &unsafe { thread::current_or_empty() }.collector;
     let (scanning, ticket) = (state.scanning.get(), state.ticket.get());
     let own = FORKING + if scanning { BOTH } else { 0 };

@@ -50,7 +50,7 @@ pub(crate) fn after_drain() {
             unless_collecting(|| collection::collect(Extent::Due));
         }
     }
-    // SAFETY: the state is only read, and only here.
+    // SAFETY: nothing is written, so the shared empty state will do, and the borrow ends here.
     let young = unsafe { thread::current_or_empty() }.collector.young.get();
     // One comparison serves for both, since the limit is a power of two.
     if young | shared::unclaimed() >= YOUNG {

@@ -1,5 +1,6 @@
 //! The owner of a bias against its revokers. A lost update shows as a wrong count, and a missing
 //! ordering as a race on the value. [`counts`](super::counts) also runs on biased objects.
+#![forbid(unsafe_code)]
 
 use loom::thread::JoinHandle;
 

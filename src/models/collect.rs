@@ -1,6 +1,7 @@
 //! Most models race one collection with a thread that can still reach a ring of two, in one of the
 //! ways that fool a subtraction of counts. The ring must stay whole. The last three race it with a
 //! last release, a slot's writer and another collection.
+#![forbid(unsafe_code)]
 
 use std::cell::Cell;
 

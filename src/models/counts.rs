@@ -1,4 +1,5 @@
 //! Two threads on one count word. With the `biased` feature, it starts out biased to the first.
+#![forbid(unsafe_code)]
 
 use super::spawn;
 use super::value::{Census, Value};

@@ -226,7 +226,7 @@ fn a_page_may_be_listed_taken_from_and_emptied_by_three_threads() {
 }
 
 #[test]
-fn a_drain_clears_its_own_escape_marks_and_not_a_neighbours() {
+fn a_drain_clears_its_own_escape_bits_and_not_a_neighbours() {
     /// A pool whose next object goes in a run.
     fn pool_with_runs() -> DetachedPool {
         let pool = DetachedPool::new();

@@ -1,4 +1,5 @@
 //! The queue on which batches go to a reclaimer and come back.
+#![forbid(unsafe_code)]
 
 use std::rc::Rc;
 

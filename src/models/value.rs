@@ -25,7 +25,7 @@ pub(super) struct Value(UnsafeCell<u32>, Census);
 
 // SAFETY: loom's threads share one real thread, and loom checks each use of the cell.
 unsafe impl Send for Value {}
-// SAFETY: as for `Send`.
+// SAFETY: loom runs one thread at a time, and checks each shared use of the cell.
 unsafe impl Sync for Value {}
 
 const DEAD: u32 = u32::MAX;

@@ -1,3 +1,5 @@
+#![forbid(unsafe_code)]
+
 use std::rc::Rc;
 
 use loom::sync::atomic::{AtomicU32, Ordering};

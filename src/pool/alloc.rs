@@ -38,7 +38,7 @@ pub(crate) unsafe trait Pool {
 
     /// Says that the length of `frame`, which is this pool's, has gone up by one.
     #[inline(always)]
-    fn count_one(&self, _frame: &Frame) {}
+    fn note_added(&self, _frame: &Frame) {}
 }
 
 /// # Safety
@@ -50,7 +50,7 @@ pub(super) unsafe fn add<O: Object>(pool: &impl Pool, object: O) -> Pooled<'_, O
     let frame = pool.frame_in_turn();
     // SAFETY: the result borrows the pool, which therefore does not drain.
     let pooled = unsafe { Pooled::add(frame, object) };
-    pool.count_one(frame);
+    pool.note_added(frame);
     pooled
 }
 
@@ -70,13 +70,13 @@ pub(super) unsafe fn alloc<T>(pool: &impl Pool, value: T) -> Pooled<'_, T> {
         if mem::needs_drop::<T>() {
             frame = pool.frame_in_turn();
             // Counted first, since the logger may panic once the object is in the frame.
-            pool.count_one(frame);
+            pool.note_added(frame);
             place = frame.alloc_with_entry(class, value);
         } else {
             frame = pool.frame();
             place = frame.alloc_no_drop(class).cast();
             place.write(value);
-            pool.count_one(frame);
+            pool.note_added(frame);
         }
         Pooled::from_value_ptr(place)
     }
@@ -104,7 +104,7 @@ pub(super) unsafe fn alloc_bytes_of<'pool, T: ?Sized>(
         let frame = pool.frame();
         let place = frame.alloc_no_drop(class);
         copy_bytes(source.cast(), place, layout.size());
-        pool.count_one(frame);
+        pool.note_added(frame);
         Pooled::from_value_ptr(with_metadata_of(place, source))
     }
 }
@@ -155,7 +155,7 @@ pub(super) fn alloc_iter<T>(
             let extra = (filled == len).then(|| items.next()).flatten();
             if filled == len && extra.is_none() {
                 mem::forget(unfinished);
-                pool.count_one(frame);
+                pool.note_added(frame);
                 // SAFETY: every item is written, and the frame keeps the object until it drains.
                 return unsafe { Pooled::from_value_ptr(slice) };
             }
@@ -187,7 +187,7 @@ impl<P: Pool> Drop for Unfinished<'_, P> {
     fn drop(&mut self) {
         // The iterator is users' code, after which a shared pool's frame may be another thread's.
         if std::ptr::eq(self.0.frame(), self.1) {
-            self.1.uncount();
+            self.1.exclude_from_len();
         }
     }
 }

@@ -47,11 +47,11 @@ impl<T: ?Sized, O: Object<Target = T> + 'static> Autoreleased<T, O> {
     #[track_caller]
     pub(crate) fn new(object: O) -> Self {
         if let Some(top) = stack::top_if_it_has_room() {
-            // SAFETY: it has room.
+            // SAFETY: it is the top open node, and was just found to have room.
             return unsafe { Self::in_pool(object, Some(top)) };
         }
         let (object, top) = Self::make_room_or_warn(object, Location::caller());
-        // SAFETY: room has just been made.
+        // SAFETY: it is the top open node, if there is one, and room has just been made in it.
         unsafe { Self::in_pool(object, top) }
     }
 
@@ -71,7 +71,7 @@ impl<T: ?Sized, O: Object<Target = T> + 'static> Autoreleased<T, O> {
     pub(crate) fn try_new(object: O) -> Result<Self, NoPoolError<O>> {
         match stack::top_if_it_has_room().or_else(stack::make_room_on_top) {
             None => Err(NoPoolError(object)),
-            // SAFETY: it has room.
+            // SAFETY: it is the top open node, and was just found to have room.
             top => Ok(unsafe { Self::in_pool(object, top) }),
         }
     }
@@ -84,7 +84,7 @@ impl<T: ?Sized, O: Object<Target = T> + 'static> Autoreleased<T, O> {
     unsafe fn in_pool(object: O, node: Option<NodeRef>) -> Self {
         let metadata = metadata_for(&object);
         let (node, ticket) = match node {
-            // SAFETY: the caller has seen to the room.
+            // SAFETY: the caller passes an open node that has room.
             Some(node) => (node, unsafe { node.frame().reserve(metadata) }),
             None => (NodeRef::NONE, Ticket::NONE),
         };

@@ -121,7 +121,7 @@ impl DetachedPool {
 
     /// An empty pool whose buffers can stand in for this one's.
     pub(crate) fn spare(&self) -> Self {
-        let (site, entries) = (self.frame.opened_at(), self.frame.reserved());
+        let (site, entries) = (self.frame.opened_at(), self.frame.initial_capacity());
         let reads = match self.frame.reads().is_reserved() {
             true => ReadCache::with_reserve(entries),
             false => ReadCache::new(),
@@ -141,7 +141,7 @@ impl DetachedPool {
     }
 
     #[inline]
-    fn count(&self) -> usize {
+    fn length(&self) -> usize {
         self.frame.len()
     }
 

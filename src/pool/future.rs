@@ -1,4 +1,5 @@
 //! A pool for each poll of a future.
+#![forbid(unsafe_code)]
 
 use std::panic::Location;
 use std::pin::Pin;

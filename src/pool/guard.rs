@@ -90,7 +90,7 @@ impl AutoreleasePool {
     }
 
     #[inline]
-    fn count(&self) -> usize {
+    fn length(&self) -> usize {
         self.frame().len()
     }
 

@@ -1,6 +1,6 @@
 //! The methods that every kind of pool has.
 
-/// Implements them for a [`Pool`](super::Pool) that has `new`, `count` and `drain_all`. `handle` and
+/// Implements them for a [`Pool`](super::Pool) that has `new`, `length` and `drain_all`. `handle` and
 /// `value` are the bounds that let a release run wherever that pool may drain.
 macro_rules! pool_methods {
     ($pool:ident, handle: [$($handle:tt)*], value: [$($value:tt)*]) => {
@@ -111,7 +111,7 @@ macro_rules! pool_methods {
             /// How many releases the pool has put off: one for each `add`, `alloc` and `autorelease`.
             #[inline]
             pub fn len(&self) -> usize {
-                self.count()
+                self.length()
             }
 
             /// Whether the pool has put off no release.
@@ -120,7 +120,7 @@ macro_rules! pool_methods {
                 self.len() == 0
             }
 
-            /// Sends every release, as [`drain`](Self::drain) does, and leaves the pool open.
+            /// Releases every object, as [`drain`](Self::drain) does, and leaves the pool open.
             ///
             /// # Panics
             ///
@@ -130,7 +130,7 @@ macro_rules! pool_methods {
                 $crate::pool::panics::resume(self.drain_all());
             }
 
-            /// Sends every release and closes the pool. Releases go newest first, except that objects
+            /// Releases every object and closes the pool. Releases go newest first, except that objects
             /// which an `alloc` made and which have no destructor may go last.
             ///
             /// With the `collect` feature it then collects cycles if that is due, which dropping the

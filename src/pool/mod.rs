@@ -20,6 +20,9 @@
 //! | scratch | Raw bytes for values that are still growing, and for `Allocator`. |
 //! | lent | Said of what a `Pooled` may point at. Only the pool's owner may release it. |
 //! | reserved entry | The entry that an `Autoreleased` fills when it is dropped. |
+//! | ticket | That handle's claim to its reserved entry. A drain that reaches one unfilled *abandons* it. |
+//! | marker | An entry that stands for no release: the start of a turn in a shared pool, or a tombstone. |
+//! | lane | A frame's runs of one size class. A periodic *review* returns the lanes that are unused. |
 //! | stale handle | An `Autoreleased` whose reserved entry a drain has passed. |
 //!
 //! A drain pops the entries, newest first, and then rewinds the runs and the scratch. An object in a

@@ -107,7 +107,7 @@ impl<'pool, T: ?Sized, O: Object<Target = T>> Pooled<'pool, T, O> {
         if O::__NATIVE.is_some() {
             let layout = std::alloc::Layout::for_value::<T>(self);
             // SAFETY: by the invariant it is a live object, with this layout.
-            unsafe { HeaderPtr::of(self.pointer).mark_escaped(layout) };
+            unsafe { HeaderPtr::of(self.pointer).note_escape(layout) };
         }
         self.with_handle(O::retain)
     }

@@ -177,7 +177,7 @@ impl SharedPool {
         }
     }
 
-    fn count(&self) -> usize {
+    fn length(&self) -> usize {
         let mut len = 0;
         self.root
             .for_each(&mut |part| len += part.len.load(Relaxed));
@@ -247,7 +247,7 @@ unsafe impl Pool for SharedPool {
     }
 
     #[inline(always)]
-    fn count_one(&self, frame: &Frame) {
+    fn note_added(&self, frame: &Frame) {
         let len = Part::len_of(self, frame);
         len.store(len.load(Relaxed) + 1, Relaxed);
     }

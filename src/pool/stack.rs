@@ -205,7 +205,7 @@ unsafe fn keep_or_retire(node: NodeRef) {
 
 #[inline(always)]
 pub(super) fn top_if_it_has_room() -> Option<NodeRef> {
-    // SAFETY: the state is only read.
+    // SAFETY: nothing is written, so the shared empty state will do, and the borrow ends here.
     let top = unsafe { thread::current_or_empty() }.pools.stack.top.get();
     top.frame.has_room().then_some(top)
 }
@@ -315,7 +315,7 @@ impl Stack {
     pub(super) fn dismantle(&self) {
         while self.retire_a_spare() {}
         for node in self.open_nodes() {
-            // SAFETY: the stack is being dismantled.
+            // SAFETY: the top and the root are reset below, before anything follows the chain again.
             unsafe { node.unlink() };
             node.stack.set(NO_STACK);
             node.status.set(Status::Orphaned);

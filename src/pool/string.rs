@@ -58,7 +58,7 @@ impl<'pool, P: Pool> PoolString<'pool, P> {
     /// The text so far.
     #[inline(always)]
     pub fn as_str(&self) -> &str {
-        // SAFETY: the type's invariant.
+        // SAFETY: only whole `str`s and ASCII bytes are appended.
         unsafe { str::from_utf8_unchecked(self.bytes.as_slice()) }
     }
 

@@ -50,7 +50,7 @@ pub use weak::Weak;
 
 use crate::object::{Native, Object};
 use crate::runtime::header::Counts;
-use crate::runtime::header::{self, HeaderPtr};
+use crate::runtime::header::HeaderPtr;
 use crate::runtime::heap::Inlining;
 use crate::runtime::hooks::{Origin, Record};
 use crate::runtime::stack;
@@ -198,20 +198,20 @@ impl<T: ?Sized> Retained<T> {
 
     #[inline(always)]
     fn strong_and_weak(this: &Self) -> (usize, usize) {
-        // SAFETY: it only reads the counts.
+        // SAFETY: the handle keeps the block allocated, and no count changes.
         unsafe { Self::counts(this) }.get()
     }
 
     #[cfg(feature = "biased")]
     pub(crate) fn is_biased_here(this: &Self) -> bool {
-        // SAFETY: it only reads the counts.
-        header::bias::is_owned_here(unsafe { Self::counts(this) })
+        // SAFETY: the handle keeps the block allocated, and no count changes.
+        crate::runtime::header::bias::is_owned_here(unsafe { Self::counts(this) })
     }
 
     /// Whether the object has no other handle, strong or weak.
     #[inline(always)]
     fn is_unique(this: &Self) -> bool {
-        // SAFETY: it only reads the counts.
+        // SAFETY: the handle keeps the block allocated, and no count changes.
         unsafe { Self::counts(this) }.is_unique()
     }
 

@@ -1,4 +1,7 @@
 //! What `fork` and unloading a library do to the crate's global state.
+//!
+//! A forked child never uses or frees the states of the threads that it lacks, so their cached blocks
+//! stay allocated there.
 
 /// The three moments at which `fork` calls the crate.
 #[derive(Clone, Copy, PartialEq)]

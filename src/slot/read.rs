@@ -185,7 +185,7 @@ impl Destination<'_> {
         if unsafe { reads.insert(object) } {
             // SAFETY: the caller lets the frame drop a `T`, and room was made above.
             unsafe { this.push::<T>(Entry::of_value(stored)) };
-            shared.inspect(|pool| pool.count_one(frame));
+            shared.inspect(|pool| pool.note_added(frame));
         }
         // Otherwise the frame has a count already, so dropping this one runs no destructor.
         Some(object)

@@ -3,6 +3,7 @@
 use autorelease::{Retained, Slot};
 
 pub type Value = [usize; 3];
+pub type Reader<'a> = &'a mut dyn FnMut(&Value);
 
 /// What the library does, each with its own copy of the crate.
 #[derive(Clone, Copy)]
@@ -15,7 +16,7 @@ pub struct Api {
     pub make_slot: fn(usize) -> Slot<Value>,
     pub write: fn(&Slot<Value>, usize),
     /// Reads the slot, and lends what it read to the closure.
-    pub read: fn(&Slot<Value>, &mut dyn FnMut(&Value)),
+    pub read: fn(&Slot<Value>, Reader<'_>),
     /// Uses the heap, a pool, a slot and a stack extension, and keeps nothing.
     pub work: fn(),
     /// Autoreleases the object into a pool that only the thread's end drains.

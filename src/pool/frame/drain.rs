@@ -5,7 +5,7 @@ use std::panic::{self, AssertUnwindSafe};
 use super::chunks::LARGEST_KEPT;
 use super::{Entry, Frame, KEPT_BYTES};
 use crate::pool::panics::{Panic, keep_first};
-use crate::runtime::heap::Bulk;
+use crate::runtime::heap::{Bulk, chunk};
 use crate::runtime::stack;
 
 /// A frame with room for fewer objects than this frees too few pages to drain in bulk.
@@ -172,7 +172,7 @@ impl Frame {
                 } else if !entry.is_blank() {
                     entry.release(self);
                 } else if let Some(number) = entry.as_marker() {
-                    self.uncounted.update(|uncounted| uncounted - 1);
+                    self.excluded.update(|excluded| excluded - 1);
                     return Some(number);
                 } else {
                     self.abandon(place);
@@ -196,7 +196,7 @@ impl Frame {
         // SAFETY: nothing that was lent is used again, and every ticket is now too old to be valid.
         unsafe {
             self.entries
-                .trim(LARGEST_KEPT.max(self.reserved * size_of::<Entry>() + 16))
+                .trim(LARGEST_KEPT.max(self.initial_capacity * size_of::<Entry>() + chunk::ALIGN))
         };
         let bytes = self.reads.bytes() + self.entries.bytes();
         // SAFETY: the frame has drained, so neither its scratch nor its runs are in use.
@@ -207,8 +207,8 @@ impl Frame {
             self.bytes
                 .set(bytes + self.trim_runs(KEPT_BYTES.saturating_sub(bytes)));
         }
-        self.uncounted.set(0);
-        self.counting.set(false);
+        self.excluded.set(0);
+        self.checks_each_object.set(false);
         // A frame that has warned must close by the slow path, which lets it warn again.
         self.untidy.set(self.warned.get());
         self.promised
@@ -237,11 +237,11 @@ impl Frame {
                 } else {
                     other.grow();
                     other.push(entry);
-                    place.write(Entry::marker(0));
+                    place.write(Entry::tombstone());
                     moved = true;
                 }
             }
-            self.uncount();
+            self.exclude_from_len();
         }
         moved
     }

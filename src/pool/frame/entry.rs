@@ -276,6 +276,11 @@ impl Entry {
         Self::new(words, ptr::without_provenance(RESERVED))
     }
 
+    /// The marker that takes the place of an entry which has gone elsewhere.
+    pub(super) fn tombstone() -> Self {
+        Self::marker(0)
+    }
+
     /// The marker's number, if this is one.
     pub(super) fn as_marker(&self) -> Option<u64> {
         // SAFETY: the kind says that `marker` wrote the words.

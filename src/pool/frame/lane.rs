@@ -17,14 +17,14 @@ const MOST_PAGES_KEPT: usize = 3;
 ///
 /// - The runs are of `class`, which `no_drop_class` gave. There is at least one, and none is empty,
 ///   except in a lane that is about to be dropped.
-/// - The cursor is in run `current`. That one and those before it are zeroed.
+/// - The cursor is in run `current`. That one and those before it have their headers.
 /// - The first four fields are as [`Lane::restart`] left them, unless `first_window_end` is 0.
 #[repr(C)]
 pub(super) struct Lane {
     /// A bump pointer past this has left the first window. It is 0 once the cursor has moved on.
     first_window_end: usize,
-    /// The first window's escape marks.
-    marks: NonNull<AtomicU64>,
+    /// The first window's escape bits.
+    escapes: NonNull<AtomicU64>,
     /// The first window's blocks, or none of them in a lane whose objects have entries.
     watched: u64,
     start: Position,
@@ -37,7 +37,7 @@ pub(super) struct Lane {
     passed: usize,
     /// How many blocks it had used at its last slow rewind.
     needed: usize,
-    /// Whether its objects have entries. Those, not the escape marks, then tell of escapes.
+    /// Whether its objects have entries. Those, not the escape bits, then tell of escapes.
     has_entries: bool,
     /// Whether its runs have changed since the roomiest was put first.
     changed: bool,
@@ -58,7 +58,7 @@ impl Lane {
     ) -> Self {
         let mut lane = Self {
             first_window_end: 0,
-            marks: NonNull::dangling(),
+            escapes: NonNull::dangling(),
             watched: 0,
             start: cursor.position(),
             cursor: index,
@@ -192,12 +192,12 @@ impl Lane {
     #[inline]
     unsafe fn restart(&mut self, cursor: &Cursor) {
         (self.current, self.passed) = (0, 0);
-        let Some(&OwnedRun { run, marks }) = self.runs.first() else {
+        let Some(&OwnedRun { run, escapes }) = self.runs.first() else {
             return cursor.close();
         };
         // SAFETY: the cursor is the lane's own, and the first run is unused.
         unsafe { self.open_current(cursor) };
-        (self.start, self.marks) = (cursor.position(), marks);
+        (self.start, self.escapes) = (cursor.position(), escapes);
         (self.first_window_end, self.watched) = match self.has_entries {
             true => (usize::MAX, 0),
             false => (
@@ -220,12 +220,12 @@ impl Lane {
     /// objects have been released. Nothing that was lent from it is used again.
     #[inline(always)]
     pub(super) unsafe fn try_rewind(&self, cursor: &Cursor) -> bool {
-        // SAFETY: the first run's blocks keep their page in use. With no mark, each of its objects is
+        // SAFETY: the first run's blocks keep their page in use. With no bit set, each of its objects is
         // unique, so its block is as it was at the start.
         unsafe {
-            // Relaxed: see `heap::mark_escaped`.
+            // Relaxed: see `heap::note_escape`.
             if cursor.is_past(self.first_window_end)
-                || self.marks.as_ref().load(Relaxed) & self.watched != 0
+                || self.escapes.as_ref().load(Relaxed) & self.watched != 0
             {
                 return false;
             }
@@ -256,7 +256,7 @@ impl Lane {
                     let gone = if self.has_entries {
                         whole.find_lost(window, class, lost)
                     } else {
-                        // SAFETY: the run is zeroed and its frame is draining. Each window is swept
+                        // SAFETY: the run has its headers and its frame is draining. Each window is swept
                         // once, and `split` takes the blocks out.
                         unsafe { whole.release_escaped(window, class) }
                     };

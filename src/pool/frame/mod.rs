@@ -13,9 +13,9 @@
 //! The fast paths change only cursors, and a drain puts those back. Whatever changes more than that
 //! marks the frame *untidy*, which sends its next drain by the slow path.
 //!
-//! The fast paths do not count, either. For the growth warning the frame knows how many objects they
-//! could take. Once that passes the threshold it closes them, and *counts* each object until the
-//! warning is due.
+//! Nor do the fast paths keep a length. For the growth warning, the frame knows how many objects they
+//! could take. Once that passes the threshold it closes them, and checks each object until the warning
+//! is due.
 
 mod chunks;
 mod cursor;
@@ -48,7 +48,7 @@ pub(super) const KEPT_BYTES: usize = 72 << 10;
 
 /// # Invariants
 ///
-/// - `runs` is a box that the frame owns once `objects_before_runs` has reached its limit, and
+/// - `runs` is a `Retained<Runs>` of the frame's once `objects_before_runs` has reached its limit, and
 ///   [`runs::NO_RUNS`] before.
 /// - `generation` goes up whenever a reserved entry is abandoned, so an address and a generation
 ///   never name two reserved entries. No chunk of entries has been freed since it was `oldest_valid`,
@@ -62,19 +62,19 @@ pub(crate) struct Frame {
     oldest_valid: Cell<Generation>,
     stale_handles: Cell<usize>,
     opened_at: Cell<Site>,
-    /// No less than the length that the fast paths could bring it to.
+    /// An upper bound on its length, until the next slow path.
     promised: Cell<usize>,
     /// How many markers, skipped blocks and abandoned objects its length leaves out.
-    uncounted: Cell<usize>,
+    excluded: Cell<usize>,
     /// How many entries it takes without allocating or warning.
-    reserved: usize,
+    initial_capacity: usize,
     /// Its memory, as of its last tidying.
     bytes: Cell<usize>,
     /// When this turns negative, the lanes that have gone unused are returned.
     drains_to_review: Cell<i32>,
     objects_before_runs: Cell<u8>,
     untidy: Cell<bool>,
-    counting: Cell<bool>,
+    checks_each_object: Cell<bool>,
     warned: Cell<bool>,
     reads: ReadCache,
     high_water: HighWater,
@@ -92,13 +92,13 @@ impl Frame {
             stale_handles: Cell::new(0),
             opened_at: Cell::new(opened_at),
             promised: Cell::new(0),
-            uncounted: Cell::new(0),
-            reserved: 0,
+            excluded: Cell::new(0),
+            initial_capacity: 0,
             bytes: Cell::new(0),
             drains_to_review: Cell::new(runs::DRAINS_BETWEEN_REVIEWS),
             objects_before_runs: Cell::new(0),
             untidy: Cell::new(false),
-            counting: Cell::new(false),
+            checks_each_object: Cell::new(false),
             warned: Cell::new(false),
             reads: ReadCache::new(),
             high_water: HighWater::new(),
@@ -111,14 +111,14 @@ impl Frame {
         if entries != 0 {
             frame.entries = Entries::with_capacity(entries);
         }
-        (frame.reserved, frame.reads) = (entries, reads);
+        (frame.initial_capacity, frame.reads) = (entries, reads);
         frame.promised.set(frame.entries.capacity());
         frame
     }
 
     /// How many entries it was made with room for.
-    pub(super) fn reserved(&self) -> usize {
-        self.reserved
+    pub(super) fn initial_capacity(&self) -> usize {
+        self.initial_capacity
     }
 
     pub(super) fn opened_at(&self) -> Site {
@@ -144,7 +144,7 @@ impl Frame {
     #[inline]
     pub(crate) fn len(&self) -> usize {
         // A drain pops the entries of abandoned objects before it stops leaving them out.
-        (self.entries.len() + self.runs_used()).saturating_sub(self.uncounted.get())
+        (self.entries.len() + self.runs_used()).saturating_sub(self.excluded.get())
     }
 
     /// Whether a drain would have nothing to take back.
@@ -155,8 +155,8 @@ impl Frame {
 
     /// Leaves one object or marker out of the length.
     #[cold]
-    pub(super) fn uncount(&self) {
-        self.uncounted.update(|uncounted| uncounted + 1);
+    pub(super) fn exclude_from_len(&self) {
+        self.excluded.update(|excluded| excluded + 1);
         self.mark_untidy();
     }
 
@@ -169,13 +169,13 @@ impl Frame {
     /// Whether one more object fits without growing, or taking the room kept for slot reads.
     #[inline(always)]
     pub(super) fn has_room_for_object(&self) -> bool {
-        self.entries.has_room(self.reads.kept_room()) || self.has_room_while_counting()
+        self.entries.has_room(self.reads.kept_room()) || self.has_room_while_checking()
     }
 
     /// Whether the slow path would take one more object with no allocation and no warning.
     #[cold]
-    fn has_room_while_counting(&self) -> bool {
-        self.counting.get()
+    fn has_room_while_checking(&self) -> bool {
+        self.checks_each_object.get()
             && self.entries.len() + self.reads.kept_room() < self.entries.capacity()
             && self.len() < self.threshold()
     }
@@ -224,7 +224,7 @@ impl Frame {
     /// Adds a marker, at which [`Frame::release_to_marker`] will stop.
     pub(super) fn push_marker(&self, number: u64) {
         self.grow();
-        self.uncount();
+        self.exclude_from_len();
         // SAFETY: room has just been made, and a marker has nothing to release.
         unsafe { self.push(Entry::marker(number)) };
     }
@@ -245,7 +245,7 @@ impl Frame {
     }
 
     fn threshold(&self) -> usize {
-        warnings::growth_threshold().max(self.reserved)
+        warnings::growth_threshold().max(self.initial_capacity)
     }
 
     /// Logs the warning, if the newest object is the first past the threshold.
@@ -263,7 +263,7 @@ impl Frame {
             return None;
         }
         self.warned.set(true);
-        self.counting.set(false);
+        self.checks_each_object.set(false);
         self.mark_untidy();
         self.entries.open_fast_path();
         Some(move || warnings::pool_grew(opened_at, threshold))
@@ -289,7 +289,7 @@ impl Frame {
     fn check_promise(&self) {
         if self.promised.get() > self.threshold() && !self.warned.get() {
             self.mark_untidy();
-            self.counting.set(true);
+            self.checks_each_object.set(true);
             self.entries.close_fast_path();
             self.close_cursors();
         }

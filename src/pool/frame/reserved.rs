@@ -82,7 +82,7 @@ impl Frame {
     #[cold]
     pub(super) unsafe fn abandon(&self, place: NonNull<Entry>) {
         // SAFETY: the entry's chunk is allocated, and nothing borrows a reserved entry.
-        unsafe { place.write(Entry::marker(0)) };
+        unsafe { place.write(Entry::tombstone()) };
         self.generation.update(Generation::next);
         self.stale_handles.update(|stale| stale + 1);
     }

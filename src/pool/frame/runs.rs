@@ -3,8 +3,8 @@
 //! An object in a run is an ordinary object, with a count of 1 that belongs to the frame. Making one
 //! moves a cursor, and a drain moves it back.
 //!
-//! The only way to a second count is `Pooled::retain`, which also sets the block's escape mark. The
-//! drain looks at marked blocks alone. One that is no longer unique is released in the ordinary way,
+//! The only way to a second count is `Pooled::retain`, which also sets the block's escape bit. Among
+//! objects with no drop glue, the drain looks at those blocks alone. One that is no longer unique is released in the ordinary way,
 //! and leaves the run; its neighbours stay, so the gaps between survivors are used again.
 //!
 //! An object with drop glue also has an entry, which puts its destructor in order. Such objects have
@@ -181,7 +181,8 @@ impl<T> Release for InRun<T> {
 impl Frame {
     #[inline(always)]
     fn runs(&self) -> &Runs {
-        // SAFETY: it is a static, or a box that the frame gives up only through `&mut`.
+        // SAFETY: it is `NO_RUNS` or the frame's own `Retained<Runs>`. Only `give_up_runs` releases
+        // that, and its caller promises that no reference is in use.
         unsafe { self.runs.get().as_ref() }
     }
 
@@ -254,7 +255,7 @@ impl Frame {
                 false => Entry::inline(Retained::from_value_ptr(place)),
             };
             self.push(entry.lent());
-            if self.counting.get() {
+            if self.checks_each_object.get() {
                 self.warn_if_past_threshold();
             }
             place
@@ -285,7 +286,7 @@ impl Frame {
     }
 
     /// Refills a cursor that has no blocks, and takes one. It returns `None` if the frame is not
-    /// using runs: it is still small, or it is counting each object.
+    /// using runs: it is still small, or it is checking each object.
     ///
     /// # Safety
     ///
@@ -308,7 +309,7 @@ impl Frame {
     /// The frame has runs of its own, `no_drop_class` gave the class, and that cursor has no blocks.
     #[inline(never)]
     unsafe fn advance_and_pop(&self, class: Class, has_entries: bool) -> Option<HeaderPtr> {
-        if self.counting.get() {
+        if self.checks_each_object.get() {
             return None;
         }
         let (runs, index) = (self.runs(), cursor_index(class, has_entries));
@@ -386,7 +387,7 @@ impl Frame {
         if self.has_runs() {
             // SAFETY: the measure uses only the cursor that it is given.
             let skipped = unsafe { self.runs().sum(Lane::skip) };
-            self.uncounted.update(|uncounted| uncounted + skipped);
+            self.excluded.update(|excluded| excluded + skipped);
         }
     }
 
@@ -401,7 +402,7 @@ impl Frame {
         // SAFETY: by the invariants nothing else borrows the lanes, and each one's cursor is in the
         // table. Losing a block would have made the frame untidy.
         unsafe {
-            !self.is_due_for_review()
+            !self.count_down_to_review()
                 && (*runs.lanes.get())
                     .iter()
                     .all(|lane| lane.try_rewind(runs.cursors.get_unchecked(lane.cursor)))
@@ -417,7 +418,7 @@ impl Frame {
     pub(super) unsafe fn rewind_tidy_runs(&self) {
         // SAFETY: the frame has runs of its own, and a tidy frame has lost no block.
         unsafe {
-            if self.is_due_for_review() {
+            if self.count_down_to_review() {
                 self.rewind_runs();
             } else if self.has_runs() {
                 self.runs().update_lanes(|lane, cursor| {
@@ -429,9 +430,9 @@ impl Frame {
         }
     }
 
-    /// Counts a drain.
+    /// Notes a drain, and returns whether the lanes are due for their review.
     #[inline(always)]
-    fn is_due_for_review(&self) -> bool {
+    fn count_down_to_review(&self) -> bool {
         let left = self.drains_to_review.get().wrapping_sub(1);
         self.drains_to_review.set(left);
         left < 0
@@ -493,7 +494,7 @@ impl Frame {
             // SAFETY: the frame has no entries, and nothing that it lent is used again.
             unsafe { self.rewind_runs() };
             self.objects_before_runs.set(0);
-            // SAFETY: `set_up_runs` leaked this box, the frame has let go of it, and none of its
+            // SAFETY: `set_up_runs` gave the frame this handle, the frame has let go of it, and none of its
             // blocks is in use.
             let runs = unsafe { Retained::from_value_ptr(self.runs.replace(NO_RUNS)) };
             if recycle {

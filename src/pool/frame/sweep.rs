@@ -11,13 +11,13 @@ use crate::runtime::sync::atomic::Ordering::Relaxed;
 /// # Invariants
 ///
 /// - It owns the run's blocks, but for those that a drain under way has found to have escaped.
-/// - If the run is `zeroed`, every block has a valid header, in use or not. An unused block's says
+/// - If the run has its headers, every block has a valid header, in use or not. An unused block's says
 ///   that it is unique, so making an object need not write one.
-/// - `marks` points at the escape marks of its first window, which those of the others follow.
+/// - `escapes` points at the escape bits of its first window, which those of the others follow.
 #[derive(Clone, Copy)]
 pub(super) struct OwnedRun {
     pub(super) run: Run,
-    pub(super) marks: NonNull<AtomicU64>,
+    pub(super) escapes: NonNull<AtomicU64>,
 }
 
 impl OwnedRun {
@@ -26,8 +26,8 @@ impl OwnedRun {
     /// The run has just been taken from the heap, for this class.
     pub(super) unsafe fn new(run: Run, class: Class) -> Self {
         // SAFETY: the run's blocks keep their page in use.
-        let marks = NonNull::from(unsafe { heap::escape_marks(run.base, class) }).cast();
-        Self { run, marks }
+        let escapes = NonNull::from(unsafe { heap::escape_bits(run.base, class) }).cast();
+        Self { run, escapes }
     }
 
     /// Writes the blocks' headers, unless that has been done.
@@ -37,50 +37,50 @@ impl OwnedRun {
     /// The run is of this class, which `no_drop_class` gave.
     #[inline]
     pub(super) unsafe fn write_headers(&mut self, class: Class) {
-        if !self.run.zeroed {
+        if !self.run.has_headers {
             // SAFETY: a run is given to a cursor only after this, so none of its blocks is in use.
             unsafe { write_headers(self.run, class) };
-            self.run.zeroed = true;
+            self.run.has_headers = true;
         }
     }
 
     /// Its windows from `start` up to `end`.
     pub(super) fn part(self, start: usize, end: usize, class: Class) -> Self {
-        let marks = start * size_of::<AtomicU64>();
+        let escapes = start * size_of::<AtomicU64>();
         Self {
             run: Run {
                 base: self.run.window(start, class),
                 windows: end - start,
                 ..self.run
             },
-            marks: self.marks.map_addr(|first| first.saturating_add(marks)),
+            escapes: self.escapes.map_addr(|first| first.saturating_add(escapes)),
         }
     }
 
-    /// Releases the marked objects of one window that another handle refers to, and returns their bits.
+    /// Releases the flagged objects of one window that another handle refers to, and returns their bits.
     ///
-    /// A mark may be left over from an earlier object in the same block. That is harmless, since an
+    /// A bit may be left over from an earlier object in the same block. That is harmless, since an
     /// object that has not escaped, like an unused block, is unique.
     ///
     /// # Safety
     ///
-    /// The run is zeroed, is of this class, and has that window. Its objects have no drop glue. Its
+    /// The run has its headers, is of this class, and has that window. Its objects have no drop glue. Its
     /// frame is draining, and gives up the blocks in the result.
     #[inline(always)]
     pub(super) unsafe fn release_escaped(&self, window: usize, class: Class) -> u64 {
         // SAFETY: the window's blocks keep the page in use until the last of them is released, and the
-        // marks are not used after the first. Each block has a valid header, with the frame's count.
+        // escapes are not used after the first. Each block has a valid header, with the frame's count.
         unsafe {
-            let marks = self.marks.add(window).as_ref();
-            // Relaxed: see `heap::mark_escaped`.
-            let (mut marked, mut gone) = (marks.load(Relaxed) & self.run.mask, 0);
-            if marked != 0 {
+            let escapes = self.escapes.add(window).as_ref();
+            // Relaxed: see `heap::note_escape`.
+            let (mut flagged, mut gone) = (escapes.load(Relaxed) & self.run.mask, 0);
+            if flagged != 0 {
                 // This comes before the releases, after which a block may be in another pool's run.
-                marks.fetch_and(!marked, Relaxed);
+                escapes.fetch_and(!flagged, Relaxed);
             }
-            while marked != 0 {
-                let index = marked.trailing_zeros() as usize;
-                marked &= marked - 1;
+            while flagged != 0 {
+                let index = flagged.trailing_zeros() as usize;
+                flagged &= flagged - 1;
                 let block = self.run.window(window, class).add(index * class.size());
                 let object = HeaderPtr::of(block.add(HEADER));
                 if !object.counts().is_unique() {

@@ -336,7 +336,7 @@ impl<H: Handle> AtomicHandle<H> {
     pub(crate) fn swap(&self, new: Option<H>) -> Option<H> {
         // Releases the object to `peek`. `SeqCst` pairs with `HazardSlot::protect`.
         let old = (self.word).swap(word_of(ManuallyDrop::new(new).as_ref()), SeqCst);
-        // SAFETY: it has just left the word.
+        // SAFETY: this exchange took `old` out of the field, so its count is this thread's.
         unsafe { self.take_over(old) }
     }
 
@@ -354,7 +354,7 @@ impl<H: Handle> AtomicHandle<H> {
             return Err(new);
         };
         mem::forget(new);
-        // SAFETY: it has just left the word.
+        // SAFETY: this exchange took `old` out of the field, so its count is this thread's.
         Ok(unsafe { self.take_over(old) })
     }
 

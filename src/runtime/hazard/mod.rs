@@ -19,6 +19,7 @@
 //!
 //! | Term | Meaning |
 //! | --- | --- |
+//! | field | What a public `Slot` wraps. Here "slot" always means a hazard slot. |
 //! | hazard slot | Room for one hazard pointer ([`slot`]) |
 //! | withdraw | Empty a hazard slot, which ends the protection |
 //! | owner | A number that says whose a hazard pointer is, so that a pool can find its own again |

@@ -68,7 +68,7 @@ fn reading(word: &Word) -> usize {
 }
 
 #[inline(always)]
-fn without_mark(object: *mut ()) -> *mut () {
+fn without_paid(object: *mut ()) -> *mut () {
     object.map_addr(|address| address & !PAID)
 }
 
@@ -86,7 +86,7 @@ impl HazardSlot {
     #[inline(always)]
     pub(super) fn protects(&self, object: NonNull<()>, owner: Owner) -> bool {
         // Relaxed: only this thread can have stored what would match.
-        without_mark(self.object.load(Relaxed)) == object.as_ptr()
+        without_paid(self.object.load(Relaxed)) == object.as_ptr()
             && self.claim.load(Relaxed) == owner.0
     }
 
@@ -109,11 +109,11 @@ impl HazardSlot {
             // This pointer, unlike `seen`, is sure to be to what is at that address now.
             Some(confirmed) if confirmed == seen => Some(confirmed),
             // SAFETY: the hazard pointer was published above, and nothing uses its object.
-            _ => NonNull::new(without_mark(unsafe { self.withdraw_unpaid(seen) }.err()?)),
+            _ => NonNull::new(without_paid(unsafe { self.withdraw_unpaid(seen) }.err()?)),
         }
     }
 
-    /// Lets the hazard pointer outlast its word's address, since any writer will now pay it.
+    /// After this the field may move or be dropped, since writers match on the object alone.
     ///
     /// # Safety
     ///

@@ -51,7 +51,7 @@ impl ThreadState {
 /// code, apart from the slots that it has filled.
 #[inline(always)]
 pub(super) unsafe fn record_for<'a>(readers: Readers) -> Option<&'a Record> {
-    // SAFETY: the state is only read, and only here.
+    // SAFETY: nothing is written, so the shared empty state will do, and the borrow ends here.
     let state = &unsafe { thread::current_or_empty() }.hazards;
     // SAFETY: no field has `NO_FIELD`, so by the invariant a match means that there is a record.
     // Only this thread's exit gives it up.

@@ -63,6 +63,7 @@ pub(crate) struct Counts(pub(super) AtomicU64);
 /// word, and are far from any limit.
 #[inline(always)]
 const fn is_ordinary(word: u64) -> bool {
+    // The strong count is below 2^26, and the low half below 2^30.
     word.wrapping_add(STRONG) & (0xfc << 56 | 3 << 30) == 0
 }
 
@@ -224,11 +225,13 @@ impl Counts {
 
     #[inline(always)]
     fn release_shared(&self) -> bool {
-        // Releases this handle's uses to whoever finds itself last or unique.
+        // `DEAD` is `-STRONG`, so this subtracts one reference. It releases this handle's uses to
+        // whoever finds itself last or unique.
         let old = self.0.fetch_add(DEAD, Ordering::Release);
         if old.wrapping_add(DEAD).cast_signed() >= 0 {
             return false;
         }
+        // Without `collect` the result is always true, and this tells the optimiser so.
         self.confirm_last() || !cfg!(feature = "collect")
     }
 
@@ -296,6 +299,7 @@ impl Counts {
         if self.0.fetch_sub(1, Ordering::Release) != DEAD {
             return false;
         }
+        // In place of an `Acquire` fence, which TSan does not see.
         self.0.load(Ordering::Acquire);
         true
     }

@@ -15,7 +15,7 @@ impl HeaderPtr {
     #[inline(always)]
     pub(crate) unsafe fn allocate_in_class(class: Class) -> Self {
         let block = heap::alloc_small(class);
-        // SAFETY: the block is new, and of such a class.
+        // SAFETY: the block is new, and `no_drop_class` gave its class.
         unsafe { Self::write_unique(block) };
         Self(block.cast())
     }
@@ -37,14 +37,14 @@ impl HeaderPtr {
     ///
     /// The object is alive, and `value` is its value's layout.
     #[inline(always)]
-    pub(crate) unsafe fn mark_escaped(self, value: Layout) {
+    pub(crate) unsafe fn note_escape(self, value: Layout) {
         // SAFETY: an object that has such a class, and no mark before its header, starts with the
         // header and lies in a page of that class.
         unsafe {
             if let Some(class) = no_drop_class(value)
                 && self.mark_if_tracked().is_none()
             {
-                heap::mark_escaped(self.0.cast(), class);
+                heap::note_escape(self.0.cast(), class);
             }
         }
     }

@@ -20,6 +20,8 @@ pub(super) struct Batch {
     pub(super) left: Cell<u16>,
     /// The index of the page's class.
     pub(super) class: Cell<u8>,
+    /// Its own position among the thread's batches.
+    pub(super) index: Cell<u8>,
 }
 
 impl Batch {
@@ -31,6 +33,7 @@ impl Batch {
             goal: Cell::new(0),
             left: Cell::new(0),
             class: Cell::new(0),
+            index: Cell::new(0),
         }
     }
 
@@ -43,7 +46,7 @@ impl Batch {
     /// The caller gives up a block of the batch's page, and `left` is not 0.
     #[inline(always)]
     pub(super) unsafe fn push(&self, block: NonNull<u8>) {
-        // SAFETY: a block is aligned for a link.
+        // SAFETY: the caller gave up the block, which is large enough and aligned for a link.
         unsafe { block.cast::<Link>().write(Some(self.head.replace(block))) };
         self.left.set(self.left.get() - 1);
     }

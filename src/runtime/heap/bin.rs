@@ -58,7 +58,7 @@ impl Bin {
     /// The caller gives up a block of the bin's class.
     #[inline(always)]
     pub(super) unsafe fn push(&self, block: NonNull<u8>) {
-        // SAFETY: a block is aligned for a link.
+        // SAFETY: the caller gave up the block, which is large enough and aligned for a link.
         unsafe { block.cast::<Link>().write(self.free.replace(Some(block))) };
     }
 

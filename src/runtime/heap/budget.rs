@@ -4,7 +4,7 @@
 //! heap would then spend its time refilling, so it may keep more, in proportion to what it
 //! surely has alive.
 //! Freeing that memory takes slow paths, which see the allowance shrink and give the excess back.
-//! Memory that other threads free takes none, so only a thread that frees for itself gets any.
+//! A thread sees that only when it frees, so one whose objects other threads free gets no allowance.
 #![forbid(unsafe_code)]
 
 use std::cell::Cell;
@@ -12,9 +12,9 @@ use std::cell::Cell;
 use super::page_cache::PAGE;
 
 /// The bytes that a thread's active ranges may always cover together.
-const RANGES: usize = 88 << 10;
+const RANGE_BYTES: usize = 88 << 10;
 /// The bytes that its batches may always come to.
-const BATCHES: usize = 48 << 10;
+const BATCH_BYTES: usize = 48 << 10;
 /// What a new batch may grow to, whatever the others have.
 const LEAST_BATCH: usize = 512;
 /// A thread that has taken this much has had a burst.
@@ -95,13 +95,13 @@ impl Budget {
 
     #[inline]
     pub(super) fn batches_fit(&self) -> bool {
-        self.batches.get() <= BATCHES + self.allowance()
+        self.batches.get() <= BATCH_BYTES + self.allowance()
     }
 
     /// Whether the ranges would fit with `more` bytes added.
     #[inline]
     pub(super) fn ranges_fit(&self, more: usize) -> bool {
-        self.ranges.get() + more <= RANGES + self.allowance()
+        self.ranges.get() + more <= RANGE_BYTES + self.allowance()
     }
 
     pub(super) fn range_limit(&self) -> usize {
@@ -122,11 +122,11 @@ impl Budget {
         self.range_limit.get()
     }
 
-    /// What a new batch may grow to: a quarter of what the others leave, counting on each of those
-    /// to come needing its least.
+    /// What a new batch may grow to: a quarter of the remaining room, with some kept back for later
+    /// batches.
     #[inline]
     pub(super) fn batch_limit(&self) -> usize {
-        let room = (2 * BATCHES / 3 + self.allowance() / 16).saturating_sub(self.batches.get());
+        let room = (2 * BATCH_BYTES / 3 + self.allowance() / 16).saturating_sub(self.batches.get());
         let limit = LEAST_BATCH.max(room / 4);
         match self.phase.get() {
             Phase::WindingDown if self.taken.get() != 0 => limit.min(self.alive() / 2),

@@ -59,7 +59,7 @@ pub(super) fn take(
     let central = Central::get();
     let mut masks = [0; WINDOWS];
     let taken = central.take_from_listed(class, want, most_in_list, &mut masks);
-    let mut zeroed = false;
+    let mut has_headers = false;
     let taken = taken.unwrap_or_else(|| {
         let used = want.min(page::capacity(class));
         masks[..used / WINDOW].fill(u64::MAX);
@@ -67,7 +67,7 @@ pub(super) fn take(
             masks[used / WINDOW] = page::mask_of(used / WINDOW, 0, used);
         }
         let page;
-        (page, zeroed) = central.new_page(class, used);
+        (page, has_headers) = central.new_page(class, used);
         Taken {
             page,
             range: 0..used,
@@ -83,7 +83,7 @@ pub(super) fn take(
                 base: taken.page.block(window * WINDOW, class),
                 mask: alike[0],
                 windows: alike.len(),
-                zeroed,
+                has_headers,
             });
         }
         window += alike.len();
@@ -190,10 +190,16 @@ unsafe fn return_blocks(page: Page, class: Class, runs: &[Run], chain: Option<Ch
         }
     }
     if new.used == 0 {
-        let zeroed =
-            chain.is_none() && len == page::capacity(class) && runs.iter().all(|run| run.zeroed);
+        let has_headers = chain.is_none()
+            && len == page::capacity(class)
+            && runs.iter().all(|run| run.has_headers);
         // SAFETY: every block is back, and the page is in no list.
-        unsafe { central.return_page(page.at(0), if zeroed { class.index() } else { NO_LABEL }) };
+        unsafe {
+            central.return_page(
+                page.at(0),
+                if has_headers { class.index() } else { NO_LABEL },
+            )
+        };
     } else if new.listed {
         central.discard_in_sparse_pages_if_due();
     }
@@ -253,13 +259,13 @@ impl Central {
     /// Brings the page cache down to its limit.
     #[cold]
     pub(super) fn trim(&self) {
-        self.sparse.lower_record(self.cache.trim());
+        self.sparse.lower_peak(self.cache.trim());
         self.discard_in_sparse_pages_if_due();
     }
 
     #[inline]
     fn discard_in_sparse_pages_if_due(&self) {
-        if self.sparse.set_a_record() {
+        if self.sparse.reached_new_peak() {
             // SAFETY: each list is locked for the call.
             (self.lists.iter())
                 .for_each(|list| unsafe { sparse::discard_free_parts(&list.lock()) });

@@ -4,6 +4,7 @@ use std::alloc::Layout;
 
 const STEP: usize = 8;
 const LAST_EVEN_STEP: usize = 128;
+/// A page must have room for several blocks of this size, and `budget.rs` for one of each large class.
 const LARGEST: usize = 8192;
 /// Classes that hold a multiple of 16 bytes are 16-aligned in their pages.
 const MAX_ALIGN: usize = 16;
@@ -68,7 +69,7 @@ impl Class {
 
     #[inline(always)]
     pub(crate) const fn index(self) -> usize {
-        // SAFETY: the type's invariant.
+        // SAFETY: by the type's invariant, the index is below `COUNT`.
         unsafe { std::hint::assert_unchecked(self.0 < Self::COUNT) };
         self.0
     }

@@ -19,15 +19,19 @@
 //! | window | 64 neighbouring blocks of a page, which one word of a bitmap describes. |
 //! | run | Free blocks taken from a page: some of one window's, or several whole windows. |
 //! | bin, batch | A thread's free blocks: those that it allocates from, and those on their way back to a page. |
+//! | active range | The part of one page whose blocks a thread frees straight into its bin. |
+//! | listed | Said of a page that is in its class's list of pages with room. |
+//! | label | What the page cache remembers of an empty page's contents. |
 //! | segment | 32 pages, which are asked of the system together. |
-//! | chunk | A buffer for a pool's own use. |
+//! | chunk | A buffer for a pool's own use. The largest are pages. Smaller ones are blocks, or come from the global allocator. |
 //!
 //! # A remote free
 //!
 //! Any thread may free any block. If the block is not in the range that the thread allocates from,
 //! the thread links it into a batch for its page, and later pushes the whole batch on the page with
 //! one compare-exchange. The push that returns a page's last block sends the page to the page
-//! cache. So memory never waits for the thread that allocated it, which may be idle or gone.
+//! cache. So memory never waits for the thread that allocated it, which may be idle or gone. Only
+//! the blocks in a thread's bins and batches wait for that thread, and its budget limits those.
 
 mod batch;
 mod bin;
@@ -52,7 +56,7 @@ pub(crate) use bulk::Bulk;
 pub(crate) use central::pages_in_use;
 pub(crate) use central::{at_fork, close, return_runs, take_runs};
 pub(crate) use class::Class;
-pub(crate) use page::{WINDOW, escape_marks, mark_escaped};
+pub(crate) use page::{WINDOW, escape_bits, note_escape};
 pub(crate) use run::Run;
 pub(crate) use system::set_usable;
 pub(crate) use thread_cache::{

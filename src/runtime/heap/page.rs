@@ -1,7 +1,7 @@
 //! A page of same-sized blocks, and its accounting.
 //!
 //! ```text
-//! | header | free bitmap | escape marks | block 0 | block 1 | ...
+//! | header | free bitmap | escape bits | block 0 | block 1 | ...
 //! ```
 
 use std::cell::Cell;
@@ -322,13 +322,13 @@ impl Header {
     }
 }
 
-/// The escape marks of the window that has `block`, and of those after it.
+/// The escape bits of the window that has `block`, and of those after it.
 ///
 /// # Safety
 ///
 /// `block` is of a page of this class, which stays in use for as long as the result does.
 #[inline(always)]
-pub(crate) unsafe fn escape_marks<'a>(block: NonNull<u8>, class: Class) -> &'a [AtomicU64] {
+pub(crate) unsafe fn escape_bits<'a>(block: NonNull<u8>, class: Class) -> &'a [AtomicU64] {
     // SAFETY: the caller keeps the page in use.
     &unsafe { Page::of(block).header() }.escaped.0[index_of(block, class) / WINDOW % WINDOWS..]
 }
@@ -339,13 +339,13 @@ pub(crate) unsafe fn escape_marks<'a>(block: NonNull<u8>, class: Class) -> &'a [
 ///
 /// `block` is allocated, in a page of this class.
 #[inline(always)]
-pub(crate) unsafe fn mark_escaped(block: NonNull<u8>, class: Class) {
+pub(crate) unsafe fn note_escape(block: NonNull<u8>, class: Class) {
     // SAFETY: the allocated block keeps its page in use.
-    let marks = &unsafe { escape_marks(block, class) }[0];
+    let escapes = &unsafe { escape_bits(block, class) }[0];
     let bit = 1 << (index_of(block, class) % WINDOW);
     // Relaxed: the caller has borrowed the pool, and the end of that borrow happens before the drain.
-    if marks.load(Relaxed) & bit == 0 {
-        marks.fetch_or(bit, Relaxed);
+    if escapes.load(Relaxed) & bit == 0 {
+        escapes.fetch_or(bit, Relaxed);
     }
 }
 

@@ -17,7 +17,7 @@ pub(crate) struct Run {
     pub(crate) windows: usize,
     /// Whether each block is known to start with a zero word, which is the header of a unique object.
     /// The heap remembers this of a page that is returned whole, so large pools need write no headers.
-    pub(crate) zeroed: bool,
+    pub(crate) has_headers: bool,
 }
 
 impl Run {
@@ -48,7 +48,7 @@ impl Run {
         (self.mask.wrapping_add(lowest) & self.mask == 0).then_some(first)
     }
 
-    /// This run and `next` as one, if they can be. It is `zeroed` if this one is.
+    /// This run and `next` as one, if they can be. It has its headers if this one does.
     pub(crate) fn joined(self, next: Self, class: Class) -> Option<Self> {
         let (mask, windows) = if (self.base, self.windows, next.windows) == (next.base, 1, 1) {
             (self.mask | next.mask, 1)
@@ -86,7 +86,7 @@ pub(super) fn runs_between(page: Page, class: Class, start: usize, end: usize) -
         base: page.block(window.min(last) * WINDOW, class),
         mask: page::mask_of(window, start, end),
         windows,
-        zeroed: false,
+        has_headers: false,
     };
     [
         run(first, 1),

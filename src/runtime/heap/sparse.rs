@@ -1,9 +1,9 @@
 //! Giving back the memory of pages that are nearly empty.
 //!
 //! A few blocks keep a whole page in use: those of survivors, or those that an idle thread has in its
-//! cache. The heap counts such *sparse* pages. Each time that the count sets a record by a good
+//! cache. The heap counts such *sparse* pages. Each time that the count reaches a new peak by a good
 //! margin, their free parts are discarded. A program that fills and thins out the same pages again and
-//! again sets no record, and so does not fault them in each time. The record falls while the process
+//! again reaches none, and so does not fault them in each time. The peak falls while the process
 //! is giving pages back to the system.
 
 use super::page::{Header, Page, State};
@@ -20,7 +20,7 @@ const MARGIN: isize = (2 << 20) / PAGE as isize;
 pub(super) struct SparsePages {
     /// It may dip below zero, since a page is counted just after its state changes.
     count: AtomicIsize,
-    next_record: AtomicIsize,
+    next_peak: AtomicIsize,
 }
 
 fn is_sparse(state: State, capacity: usize) -> bool {
@@ -31,7 +31,7 @@ impl SparsePages {
     pub(super) const fn new() -> Self {
         Self {
             count: AtomicIsize::new(0),
-            next_record: AtomicIsize::new(MARGIN),
+            next_peak: AtomicIsize::new(MARGIN),
         }
     }
 
@@ -45,21 +45,21 @@ impl SparsePages {
     }
 
     /// Notes that the page cache has given pages back to the system.
-    pub(super) fn lower_record(&self, pages: usize) {
-        let lower = |record: isize| MARGIN.max(record - 8 * pages as isize);
-        self.next_record.update(Relaxed, Relaxed, lower);
+    pub(super) fn lower_peak(&self, pages: usize) {
+        let lower = |peak: isize| MARGIN.max(peak - 8 * pages as isize);
+        self.next_peak.update(Relaxed, Relaxed, lower);
     }
 
     /// Whether the caller is the one to discard now.
     #[inline]
-    pub(super) fn set_a_record(&self) -> bool {
-        let (count, record) = (self.count.load(Relaxed), self.next_record.load(Relaxed));
+    pub(super) fn reached_new_peak(&self) -> bool {
+        let (count, peak) = (self.count.load(Relaxed), self.next_peak.load(Relaxed));
         // The margin grows with the count, which keeps the cost of the walks in proportion.
         let next = count + MARGIN.max(count / 16);
-        count >= record
+        count >= peak
             && (self
-                .next_record
-                .compare_exchange(record, next, Relaxed, Relaxed))
+                .next_peak
+                .compare_exchange(peak, next, Relaxed, Relaxed))
             .is_ok()
     }
 }

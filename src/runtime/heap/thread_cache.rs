@@ -1,4 +1,4 @@
-//! A thread's side of the heap: the paths that take no lock and no atomic operation.
+//! A thread's side of the heap. Its fast paths take no lock and no atomic operation.
 //!
 //! For each class the thread has a *bin* of free blocks, and an *active range* in one page. A block of
 //! that range is freed into the bin, and any other into a *batch* for its page. An empty bin takes
@@ -52,7 +52,8 @@ pub(crate) struct ThreadCache {
 
 #[inline(always)]
 pub(crate) fn alloc(class: Class) -> NonNull<u8> {
-    // SAFETY: it is that class's bin. `pop` writes only to one that has a block, as a new state's does not.
+    // SAFETY: it is that class's bin. `pop` writes only to a bin that has a block, and the shared
+    // empty state has none.
     let block = unsafe { thread::current_or_empty().heap.bins[class.index()].pop(class) };
     let block = block.unwrap_or_else(|| refill_and_alloc(class));
     system::set_usable(block, class.size(), true);
@@ -362,9 +363,19 @@ impl ThreadCache {
     unsafe fn add_to_batch(&self, block: NonNull<u8>) {
         // SAFETY: the block lies in a page.
         let page = unsafe { Page::of(block) };
-        let batch = self.batch_for(page);
+        // Two pages that are being freed at the same time would otherwise keep evicting each other.
+        let (first, second) = (
+            page.number() % BATCHES,
+            (page.number() + BATCHES / 2) % BATCHES,
+        );
+        let [in_first, in_second] = [first, second].map(|index| self.batches[index].page.get());
+        let spills = in_first != Some(page)
+            && (in_second == Some(page) || in_first.is_some() && in_second.is_none());
+        let index = if spills { second } else { first };
+        let batch = &self.batches[index];
         if batch.page.get() != Some(page) {
             self.flush_batch(batch);
+            batch.index.set(index as u8);
             // SAFETY: the block keeps its page in use.
             let header = unsafe { page.header() };
             let class = header.class;
@@ -380,7 +391,7 @@ impl ThreadCache {
             self.budget.open_batch(goal * class.size());
             self.ledgers[class.index()]
                 .batches
-                .update(|open| open | 1 << (page.number() % BATCHES));
+                .update(|open| open | 1 << index);
             batch.page.set(Some(page));
             batch.class.set(class.index() as u8);
             batch.tail.set(block);
@@ -419,7 +430,7 @@ impl ThreadCache {
             .close_batch(usize::from(batch.goal.get()) * class.size());
         self.ledgers[class.index()]
             .batches
-            .update(|open| open & !(1 << (page.number() % BATCHES)));
+            .update(|open| open & !(1 << batch.index.get()));
         let chain = Chain {
             head: batch.head.get(),
             tail: batch.tail.get(),

@@ -4,7 +4,7 @@
 //! storage owns the box ([`os`]). A Rust thread-local only caches the pointer, because on some
 //! targets std frees even a `const` thread-local early in the thread's exit.
 //!
-//! This is the one module of the runtime that names the layers above it: each keeps its
+//! Like `process` and `hooks`, this module names the layers above it: each keeps its
 //! per-thread state in a field of `Local`, and has its turn in [`Local::exit`].
 //!
 //! Other thread destructors may use the crate after the exit routine. They get a new state, and
@@ -26,6 +26,9 @@ use super::nounwind;
 use super::sync::local;
 
 /// One thread's state.
+///
+/// Each field's first value is a constant that owns nothing, since a new state is a copy of the bytes
+/// of `EMPTY`.
 pub(crate) struct Local {
     /// Whether the thread has begun to end.
     exiting: Cell<bool>,

@@ -56,7 +56,7 @@ impl ThreadState {
 /// This thread's record, if it has one.
 #[inline(always)]
 pub(super) fn record() -> Option<&'static Record> {
-    // SAFETY: the state is only read, and only here.
+    // SAFETY: nothing is written, so the shared empty state will do, and the borrow ends here.
     let state = unsafe { &thread::current_or_empty().bias };
     state.seat.get().map(Seat::record)
 }
