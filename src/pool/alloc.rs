@@ -121,19 +121,24 @@ pub(super) fn alloc_str<'pool>(pool: &'pool impl Pool, text: &str) -> Pooled<'po
 pub(super) const fn require_no_drop_glue<T>() {
     assert!(
         !mem::needs_drop::<T>(),
-        "a value that may borrow must have no destructor, because the pool could run it after \
-         what it borrows is gone; use `alloc`, which takes `'static` values"
+        "`alloc_borrowing` and `alloc_iter` take only values with no destructor, because the pool could \
+         run one after what the value borrows is gone. In a value that borrows, use `Pooled<str>` for \
+         `String` and `Pooled<[T]>` for `Vec`. For `'static` values, use `alloc`, or `add` a collected \
+         `Retained<[T]>`"
     );
 }
 
 /// Collects `items` into one object.
+///
+/// # Safety
+///
+/// `T` has no drop glue.
 #[inline(always)]
 #[cfg_attr(feature = "diagnostics", track_caller)]
-pub(super) fn alloc_iter<T>(
+pub(super) unsafe fn alloc_iter<T>(
     pool: &impl Pool,
     mut items: impl Iterator<Item = T>,
 ) -> Pooled<'_, [T]> {
-    const { require_no_drop_glue::<T>() };
     let (len, at_most) = items.size_hint();
     let claimed = Layout::array::<T>(len)
         .ok()

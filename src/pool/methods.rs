@@ -17,7 +17,8 @@ macro_rules! pool_methods {
                 unsafe { $crate::pool::alloc::add(self, object) }
             }
 
-            /// Makes an object that this pool owns.
+            /// Makes an object that this pool owns. For a value that borrows, such as one that contains a
+            /// `Pooled`, use [`alloc_borrowing`](Self::alloc_borrowing).
             #[inline(always)]
             #[cfg_attr(feature = "diagnostics", track_caller)]
             pub fn alloc<T: 'static $($value)*>(&self, value: T) -> $crate::Pooled<'_, T> {
@@ -69,7 +70,9 @@ macro_rules! pool_methods {
             #[inline(always)]
             #[cfg_attr(feature = "diagnostics", track_caller)]
             pub fn alloc_iter<T>(&self, items: impl IntoIterator<Item = T>) -> $crate::Pooled<'_, [T]> {
-                $crate::pool::alloc::alloc_iter(self, items.into_iter())
+                const { $crate::pool::alloc::require_no_drop_glue::<T>() };
+                // SAFETY: it has just been checked that `T` has no drop glue.
+                unsafe { $crate::pool::alloc::alloc_iter(self, items.into_iter()) }
             }
 
             /// Copies a slice into one object that this pool owns.

@@ -150,6 +150,20 @@ impl<T: ?Sized, O: Object<Target = T>> Deref for Pooled<'_, T, O> {
     }
 }
 
+impl<'pool, T> IntoIterator for Pooled<'pool, [T]> {
+    type Item = &'pool T;
+    type IntoIter = std::slice::Iter<'pool, T>;
+
+    /// ```
+    /// let pool = autorelease::AutoreleasePool::new();
+    /// assert_eq!(pool.alloc_iter(1..=3).into_iter().sum::<i32>(), 6);
+    /// ```
+    #[inline]
+    fn into_iter(self) -> Self::IntoIter {
+        Pooled::get(self).iter()
+    }
+}
+
 /// It retains the object, and does not copy the value.
 impl<T: ?Sized> From<Pooled<'_, T>> for Retained<T> {
     #[inline]

@@ -100,6 +100,56 @@ impl<H, T> ThinRetained<H, T> {
         this.start == other.start
     }
 
+    /// [`retain_count`](Self::retain_count), by `Arc`'s name for it.
+    #[inline]
+    pub fn strong_count(this: &Self) -> usize {
+        this.retain_count()
+    }
+
+    /// The object's address, in one word. It is valid while the object is alive.
+    #[inline]
+    pub fn as_ptr(this: &Self) -> *const () {
+        this.start.as_ptr().cast()
+    }
+
+    /// Turns the handle into a one-word pointer, which keeps the handle's count.
+    #[inline]
+    #[must_use = "losing the pointer leaks the object"]
+    pub fn into_raw(this: Self) -> *const () {
+        Self::as_ptr(&ManuallyDrop::new(this))
+    }
+
+    /// Makes a handle that takes over one count of the object behind a pointer.
+    ///
+    /// To borrow the object instead, put the result in a `ManuallyDrop`:
+    ///
+    /// ```
+    /// use autorelease::ThinRetained;
+    /// use std::mem::ManuallyDrop;
+    ///
+    /// let pointer = ThinRetained::into_raw(ThinRetained::new('+', [1, 2]));
+    /// // SAFETY: the pointer has one count. The first handle only borrows it, and the second takes it.
+    /// unsafe {
+    ///     let borrowed = ManuallyDrop::new(ThinRetained::<char, i32>::from_raw(pointer));
+    ///     assert_eq!(borrowed.items(), [1, 2]);
+    ///     assert_eq!(ThinRetained::<char, i32>::from_raw(pointer).retain_count(), 1);
+    /// }
+    /// ```
+    ///
+    /// # Safety
+    ///
+    /// `pointer` came from [`into_raw`](Self::into_raw) or [`as_ptr`](Self::as_ptr) with the same `H`
+    /// and `T`, not from a reference to the value, and the object is alive. If the result is dropped,
+    /// the caller gives up one count.
+    #[inline]
+    pub unsafe fn from_raw(pointer: *const ()) -> Self {
+        Self {
+            // SAFETY: it was a handle's pointer, so it is not null.
+            start: unsafe { NonNull::new_unchecked(pointer.cast_mut().cast()) },
+            owns: PhantomData,
+        }
+    }
+
     /// Lends the value for writing, if the object has no other handle, strong or weak.
     ///
     /// ```
