@@ -150,7 +150,7 @@ impl<T: ?Sized, O: Object<Target = T>> Deref for Pooled<'_, T, O> {
     }
 }
 
-impl<'pool, T> IntoIterator for Pooled<'pool, [T]> {
+impl<'pool, T: 'pool> IntoIterator for Pooled<'pool, [T]> {
     type Item = &'pool T;
     type IntoIter = std::slice::Iter<'pool, T>;
 
