@@ -198,28 +198,22 @@ impl<T: ?Sized> Retained<T> {
 
     #[inline(always)]
     fn strong_and_weak(this: &Self) -> (usize, usize) {
-        // SAFETY: the handle keeps the block allocated, and no count changes.
-        unsafe { Self::counts(this) }.get()
+        Self::counts(this).get()
     }
 
     #[cfg(feature = "biased")]
     pub(crate) fn is_biased_here(this: &Self) -> bool {
-        // SAFETY: the handle keeps the block allocated, and no count changes.
-        crate::runtime::header::bias::is_owned_here(unsafe { Self::counts(this) })
+        crate::runtime::header::bias::is_owned_here(Self::counts(this))
     }
 
     /// Whether the object has no other handle, strong or weak.
     #[inline(always)]
     fn is_unique(this: &Self) -> bool {
-        // SAFETY: the handle keeps the block allocated, and no count changes.
-        unsafe { Self::counts(this) }.is_unique()
+        Self::counts(this).is_unique()
     }
 
-    /// # Safety
-    ///
-    /// The caller releases only a count that it owns, and does not use that count's handle again.
     #[inline(always)]
-    unsafe fn counts(this: &Self) -> &Counts {
+    fn counts(this: &Self) -> &Counts {
         // SAFETY: the handle's count keeps the block for as long as it is borrowed.
         unsafe { Self::header(this).counts() }
     }
@@ -319,7 +313,7 @@ impl<T: ?Sized> Drop for Retained<T> {
     #[inline(always)]
     fn drop(&mut self) {
         // SAFETY: the count is this handle's, and the handle is being dropped.
-        if !unsafe { Self::counts(self) }.release() {
+        if !unsafe { Self::counts(self).release() } {
             return;
         }
         // SAFETY: this handle's count was the last strong one, so the value is live and nothing

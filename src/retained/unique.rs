@@ -48,7 +48,7 @@ impl<T> Retained<T> {
     #[inline]
     pub fn try_unwrap(this: Self) -> Result<T, Self> {
         // SAFETY: the count is this handle's. If it is released, the handle is never dropped.
-        if !unsafe { Self::counts(&this) }.release_if_last() {
+        if !unsafe { Self::counts(&this).release_if_last() } {
             return Err(this);
         }
         // SAFETY: the handle's count was the last, and is spent.
@@ -61,7 +61,7 @@ impl<T> Retained<T> {
     pub fn into_inner(this: Self) -> Option<T> {
         let this = ManuallyDrop::new(this);
         // SAFETY: the count is this handle's, and the handle is never dropped.
-        if !unsafe { Self::counts(&this) }.release() {
+        if !unsafe { Self::counts(&this).release() } {
             return None;
         }
         // SAFETY: the handle's count was the last, and is spent.
@@ -134,7 +134,7 @@ impl<T: ?Sized> Retained<T> {
         T: CopyOnWrite,
     {
         // SAFETY: the count is this handle's. If it is released, the handle is replaced.
-        if unsafe { Self::counts(this) }.release_if_last() {
+        if unsafe { Self::counts(this).release_if_last() } {
             // SAFETY: being last, this thread owns the value. It moves, and the spent handle is
             // forgotten. Nothing between can unwind: a block of this layout was made before.
             unsafe {

@@ -81,8 +81,8 @@ impl<T: ?Sized> Retained<T> {
     #[inline]
     #[must_use]
     pub fn downgrade(this: &Self) -> Weak<T> {
-        // SAFETY: it releases nothing, and the new handle owns the weak count that it adds.
-        unsafe { Self::counts(this) }.retain_weak();
+        // SAFETY: this handle's count outlasts the call. The new handle owns the weak count added.
+        unsafe { Self::counts(this).retain_weak() };
         Weak { value: this.value }
     }
 }
@@ -177,7 +177,7 @@ impl<T: ?Sized> Clone for Weak<T> {
     fn clone(&self) -> Self {
         if let Some(header) = self.header() {
             // SAFETY: this handle's weak count keeps the block allocated.
-            unsafe { header.counts() }.retain_weak();
+            unsafe { header.counts().retain_weak() };
         }
         Self { value: self.value }
     }

@@ -71,7 +71,10 @@ pub(super) fn before_unload() {
 pub(super) unsafe fn unload() {
     super::stack::unload();
     super::hazard::unload();
+    // SAFETY: a seat is part of a thread's state, and no thread has one.
     #[cfg(feature = "biased")]
-    super::header::bias::unload();
+    unsafe {
+        super::header::bias::unload()
+    };
     super::heap::close();
 }

@@ -151,8 +151,12 @@ impl Counts {
     }
 
     /// Adds an unborn object's first strong reference. The caller's weak one becomes the implicit one.
+    ///
+    /// # Safety
+    ///
+    /// The object is unborn, its value has been written, and the caller gives up a weak reference.
     #[inline]
-    pub(crate) fn bring_to_life(&self) {
+    pub(crate) unsafe fn bring_to_life(&self) {
         // Releases the value to the exchange in `upgrade`.
         self.0.fetch_add(STRONG, Ordering::Release);
     }
@@ -188,8 +192,12 @@ impl Counts {
     }
 
     /// Adds a strong reference, and returns whether the word is shared.
+    ///
+    /// # Safety
+    ///
+    /// The value is alive throughout the call.
     #[inline(always)]
-    pub(super) fn retain(&self) -> bool {
+    pub(super) unsafe fn retain(&self) -> bool {
         if bias::try_retain(self) {
             return false;
         }
@@ -214,9 +222,13 @@ impl Counts {
 
     /// Gives up a strong reference, and returns whether it was the last. If so, the caller owns the
     /// value and the implicit weak reference. If not, the object may be gone.
+    ///
+    /// # Safety
+    ///
+    /// The caller owns a strong reference, and does not use it again.
     #[cfg_attr(debug_assertions, inline)]
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub(crate) fn release(&self) -> bool {
+    pub(crate) unsafe fn release(&self) -> bool {
         // Acquires from other handles' releases, in case this one is unique.
         let word = self.0.load(Ordering::Acquire);
         bias::is_last(word)
@@ -253,8 +265,12 @@ impl Counts {
     }
 
     /// Like [`Counts::release`], but it gives up the reference only if it is the last.
+    ///
+    /// # Safety
+    ///
+    /// The caller owns a strong reference, and does not use it again if this returns true.
     #[inline]
-    pub(crate) fn release_if_last(&self) -> bool {
+    pub(crate) unsafe fn release_if_last(&self) -> bool {
         // A biased word fails this test, rightly: if it is not unique, it has other strong handles.
         let last = |word: u64| (word < STRONG).then(|| word.wrapping_sub(STRONG));
         // Acquires from the decrement in `release`.
@@ -268,8 +284,12 @@ impl Counts {
 
     /// Gives up the implicit weak reference once the value is gone, and returns whether the caller
     /// must free the block. With no `Weak`, nobody else can write the word.
+    ///
+    /// # Safety
+    ///
+    /// The caller released the last strong reference, has saved the layout, and calls this once.
     #[inline(always)]
-    pub(crate) fn release_implicit_weak(&self) -> bool {
+    pub(super) unsafe fn release_implicit_weak(&self) -> bool {
         // Acquires from `release_weak`.
         match self.0.load(Ordering::Acquire) {
             DEAD => true,
@@ -278,12 +298,18 @@ impl Counts {
                 self.0.store(ABANDONED, Ordering::Release);
                 false
             }
-            _ => self.release_weak(),
+            // SAFETY: the last release left the implicit weak reference to the caller.
+            _ => unsafe { self.release_weak() },
         }
     }
 
+    /// Adds a weak reference.
+    ///
+    /// # Safety
+    ///
+    /// The caller has a strong or a weak reference throughout the call.
     #[inline]
-    pub(crate) fn retain_weak(&self) {
+    pub(crate) unsafe fn retain_weak(&self) {
         bias::share(self);
         // Relaxed: the caller's own handle already orders it after the object's creation.
         let old = self.0.fetch_add(1, Ordering::Relaxed);
@@ -293,8 +319,12 @@ impl Counts {
     }
 
     /// Gives up a weak reference, and returns whether the caller must free the block.
+    ///
+    /// # Safety
+    ///
+    /// The caller owns a weak reference, and does not use it again.
     #[inline]
-    pub(crate) fn release_weak(&self) -> bool {
+    pub(super) unsafe fn release_weak(&self) -> bool {
         // Releases this handle's uses to the load below, `is_unique` and `release_implicit_weak`.
         if self.0.fetch_sub(1, Ordering::Release) != DEAD {
             return false;
@@ -305,14 +335,18 @@ impl Counts {
     }
 
     /// Adds a strong reference unless there is none.
+    ///
+    /// # Safety
+    ///
+    /// The caller owns a weak reference. Without one, the word may be unique and the value dead.
     #[inline]
-    pub(crate) fn upgrade(&self) -> bool {
+    pub(super) unsafe fn upgrade(&self) -> bool {
         // Acquires the value from `bring_to_life`.
         self.add_if_alive(Ordering::Acquire).is_some()
     }
 
     #[inline(always)]
-    pub(super) fn add_if_alive(&self, ordering: Ordering) -> Option<u64> {
+    fn add_if_alive(&self, ordering: Ordering) -> Option<u64> {
         let add = |word: u64| {
             if word < u64::from(LIMIT - 1) * STRONG {
                 return Some(word + STRONG);

@@ -138,11 +138,13 @@ impl HeaderPtr {
     /// The caller owns a weak reference.
     #[inline(always)]
     pub(crate) unsafe fn upgrade(self) -> bool {
-        // SAFETY: the caller's weak reference keeps the block allocated.
-        let (mark, counts) = unsafe { (self.mark_if_tracked(), self.counts()) };
-        match mark {
-            Some(mark) => mark.admit(|| counts.upgrade()),
-            None => counts.upgrade(),
+        // SAFETY: the caller owns a weak reference, which keeps the block allocated.
+        unsafe {
+            let counts = self.counts();
+            match self.mark_if_tracked() {
+                Some(mark) => mark.admit(|| counts.upgrade()),
+                None => counts.upgrade(),
+            }
         }
     }
 
@@ -164,8 +166,8 @@ impl HeaderPtr {
     /// The caller gives up a strong reference, and has another that outlasts the call.
     #[inline]
     pub(crate) unsafe fn release_extra(self) {
-        // SAFETY: the caller's other reference keeps the block allocated.
-        let last = unsafe { self.counts() }.release();
+        // SAFETY: the caller gives up one reference, and its other keeps the block allocated.
+        let last = unsafe { self.counts().release() };
         debug_assert!(!last);
     }
 }

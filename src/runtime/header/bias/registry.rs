@@ -165,7 +165,11 @@ pub(crate) unsafe fn at_fork(moment: Fork) {
 
 /// Frees the lists of a library that is being unloaded, whose threads have all left their seats.
 /// The records stay, for the objects that outlive it.
-pub(crate) fn unload() {
+///
+/// # Safety
+///
+/// No thread has a seat, since its index would then stand for another thread's.
+pub(crate) unsafe fn unload() {
     ENABLED.store(false, Relaxed);
     *REGISTRY.lock() = Registry::EMPTY;
 }
