@@ -12,3 +12,4 @@ mod schedule;
 mod stress;
 mod trace_fields;
 mod tracked_objects;
+mod wrong_traces;
