@@ -66,6 +66,7 @@ impl Readers {
     }
 
     #[inline(always)]
+    #[allow(clippy::bad_bit_mask, reason = "the mask is zero without `collect`")]
     fn is_examined(self) -> bool {
         self.0.addr() & Self::EXAMINED != 0
     }
