@@ -190,9 +190,9 @@ unsafe fn return_blocks(page: Page, class: Class, runs: &[Run], chain: Option<Ch
         }
     }
     if new.used == 0 {
-        let has_headers = chain.is_none()
-            && len == page::capacity(class)
-            && runs.iter().all(|run| run.has_headers);
+        // Once a block has been in the bitmap, another thread may have taken it and written to it.
+        let untouched = unpublished.iter().filter(|run| run.has_headers);
+        let has_headers = untouched.map(Run::len).sum::<usize>() == page::capacity(class);
         // SAFETY: every block is back, and the page is in no list.
         unsafe {
             central.return_page(
