@@ -4,8 +4,43 @@ use std::ops::Range;
 
 /// The addresses that the stack may grow over. The range is empty if they are unknown.
 pub(super) fn of_this_thread() -> Range<usize> {
-    let (top, len) = top_and_len().unwrap_or_default();
+    let reported = top_and_len();
+    // For the main thread, musl reports only the part that has been used so far. glibc reads a file
+    // in `/proc`, which fails in a sandbox, or when the process has no file descriptor left.
+    #[cfg(all(target_os = "linux", any(target_env = "gnu", target_env = "musl")))]
+    let reported = match reported {
+        Some(_) if cfg!(target_env = "gnu") => reported,
+        _ => of_main_thread().or(reported),
+    };
+    let (top, len) = reported.unwrap_or_default();
     top.saturating_sub(len)..top
+}
+
+/// The top of the process's first stack and the limit on its size, if this is the main thread.
+#[cfg(all(target_os = "linux", any(target_env = "gnu", target_env = "musl")))]
+fn of_main_thread() -> Option<(usize, usize)> {
+    /// What a stack with no limit counts as. More might take in other mappings.
+    const UNLIMITED: usize = if usize::BITS == 64 {
+        1 << 30
+    } else {
+        128 << 20
+    };
+    // SAFETY: all zeros is a valid `rlimit`, which `getrlimit` writes to. The other calls have no
+    // preconditions.
+    unsafe {
+        let mut limit: libc::rlimit = std::mem::zeroed();
+        if libc::syscall(libc::SYS_gettid) != libc::getpid() as libc::c_long
+            || libc::getrlimit(libc::RLIMIT_STACK, &mut limit) != 0
+        {
+            return None;
+        }
+        let len = match limit.rlim_cur {
+            libc::RLIM_INFINITY => UNLIMITED,
+            bytes => bytes.try_into().unwrap_or(UNLIMITED),
+        };
+        // The kernel puts the program's name at the top of that stack.
+        Some((libc::getauxval(libc::AT_EXECFN) as usize, len))
+    }
 }
 
 #[cfg(any(
@@ -34,19 +69,7 @@ fn top_and_len() -> Option<(usize, usize)> {
         libc::pthread_attr_getstack(attributes, &mut start, &mut len);
         libc::pthread_attr_destroy(attributes);
     }
-    let top = start.addr() + len;
-
-    // For the main thread, musl reports only the part that has been used so far.
-    #[cfg(target_env = "musl")]
-    // SAFETY: all zeros is a valid `rlimit`, which `getrlimit` writes to.
-    unsafe {
-        let mut limit = std::mem::zeroed();
-        if libc::gettid() == libc::getpid() && libc::getrlimit(libc::RLIMIT_STACK, &mut limit) == 0
-        {
-            len = limit.rlim_cur.try_into().unwrap_or(usize::MAX);
-        }
-    }
-    Some((top, len))
+    Some((start.addr() + len, len))
 }
 
 #[cfg(target_vendor = "apple")]

@@ -20,6 +20,12 @@ extern "C" fn run_the_wanted_body() {
     match &*wanted {
         "exit" => exit_under_a_lock(),
         "large stack" => drop_a_chain_with_a_hungry_end(),
+        "large stack, no files" => {
+            set_limit(libc::RLIMIT_NOFILE as _, 0);
+            drop_a_chain_with_a_hungry_end();
+            // A sanitizer opens files of its own at exit.
+            set_limit(libc::RLIMIT_NOFILE as _, 64);
+        }
         #[cfg(all(target_env = "gnu", not(autorelease_check)))]
         "reloads" => super::plugins::reload_on_the_main_thread(),
         _ => panic!("no body is called {wanted}"),
@@ -44,5 +50,13 @@ fn a_destructor_that_fits_a_large_main_stack_fits_at_the_end_of_a_chain() {
     crate::common::alone(|| {
         set_limit(libc::RLIMIT_STACK as _, 64 << 20);
         on_main_thread("large stack");
+    });
+}
+
+#[test]
+fn a_large_main_stack_is_known_when_no_file_can_be_opened() {
+    crate::common::alone(|| {
+        set_limit(libc::RLIMIT_STACK as _, 64 << 20);
+        on_main_thread("large stack, no files");
     });
 }
