@@ -20,8 +20,6 @@ pub(super) struct Batch {
     pub(super) left: Cell<u16>,
     /// The index of the page's class.
     pub(super) class: Cell<u8>,
-    /// Its own position among the thread's batches.
-    pub(super) index: Cell<u8>,
 }
 
 impl Batch {
@@ -33,7 +31,6 @@ impl Batch {
             goal: Cell::new(0),
             left: Cell::new(0),
             class: Cell::new(0),
-            index: Cell::new(0),
         }
     }
 

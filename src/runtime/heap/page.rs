@@ -349,7 +349,7 @@ pub(crate) unsafe fn note_escape(block: NonNull<u8>, class: Class) {
     }
 }
 
-#[cfg(all(test, not(autorelease_loom)))]
+#[cfg(all(test, feature = "slab", not(autorelease_loom)))]
 mod tests {
     use std::alloc::Layout;
 
@@ -359,9 +359,7 @@ mod tests {
     fn every_block_of_every_class_finds_its_own_index() {
         let page = Page(NonNull::without_provenance((7 * PAGE).try_into().unwrap()));
         for size in (16..=8192).step_by(8) {
-            let Some(class) = Class::of(Layout::from_size_align(size, 8).unwrap()) else {
-                return assert!(!cfg!(feature = "slab"));
-            };
+            let class = Class::of(Layout::from_size_align(size, 8).unwrap()).unwrap();
             assert!(capacity(class) <= WINDOWS * WINDOW);
             assert!((0..capacity(class)).all(|n| index_of(page.block(n, class), class) == n));
         }

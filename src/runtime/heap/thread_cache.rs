@@ -363,19 +363,9 @@ impl ThreadCache {
     unsafe fn add_to_batch(&self, block: NonNull<u8>) {
         // SAFETY: the block lies in a page.
         let page = unsafe { Page::of(block) };
-        // Two pages that are being freed at the same time would otherwise keep evicting each other.
-        let (first, second) = (
-            page.number() % BATCHES,
-            (page.number() + BATCHES / 2) % BATCHES,
-        );
-        let [in_first, in_second] = [first, second].map(|index| self.batches[index].page.get());
-        let spills = in_first != Some(page)
-            && (in_second == Some(page) || in_first.is_some() && in_second.is_none());
-        let index = if spills { second } else { first };
-        let batch = &self.batches[index];
+        let batch = self.batch_for(page);
         if batch.page.get() != Some(page) {
             self.flush_batch(batch);
-            batch.index.set(index as u8);
             // SAFETY: the block keeps its page in use.
             let header = unsafe { page.header() };
             let class = header.class;
@@ -391,7 +381,7 @@ impl ThreadCache {
             self.budget.open_batch(goal * class.size());
             self.ledgers[class.index()]
                 .batches
-                .update(|open| open | 1 << index);
+                .update(|open| open | 1 << (page.number() % BATCHES));
             batch.page.set(Some(page));
             batch.class.set(class.index() as u8);
             batch.tail.set(block);
@@ -430,7 +420,7 @@ impl ThreadCache {
             .close_batch(usize::from(batch.goal.get()) * class.size());
         self.ledgers[class.index()]
             .batches
-            .update(|open| open & !(1 << batch.index.get()));
+            .update(|open| open & !(1 << (page.number() % BATCHES)));
         let chain = Chain {
             head: batch.head.get(),
             tail: batch.tail.get(),
