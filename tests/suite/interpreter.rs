@@ -191,7 +191,11 @@ fn a_long_tail_recursive_loop_runs_in_flat_memory() {
         let mut sampler = Sampler(Vec::with_capacity(6));
         example::run(&source, &mut sampler).unwrap();
         // The first sample comes before the loop has been round once.
-        assert_eq!(sampler.0[1..], [sampler.0[1]; 5]);
+        let samples = &sampler.0[1..];
+        assert_eq!(samples.len(), 5);
+        // The count is the whole process's, harness included. A byte a turn would exceed this.
+        let spread = samples.iter().max().unwrap() - samples.iter().min().unwrap();
+        assert!(spread < 1024, "{samples:?}");
     });
 }
 
