@@ -29,7 +29,8 @@ impl<'a> Candidates<'a> {
             // Marking a dead object again and again could starve its last release. In a model it
             // cannot, and the extra load would multiply the executions.
             if MODEL || entry.is_alive() {
-                entry.mark().make_candidate();
+                // SAFETY: the batch owns the entry. A seal comes later, from the `Candidates`.
+                unsafe { entry.mark().make_candidate() };
             }
         }
         // Pairs with the fences in the barrier and the last release.

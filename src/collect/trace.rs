@@ -231,13 +231,16 @@ impl<'a> Tracer<'a> {
             }
         };
         let batch = if empty { self.batch } else { &[] };
-        self.unlinked.adopting(batch, |unlinked| {
+        let thaw_all = |unlinked: &mut Unlinked| {
             while let Err(payload) =
                 panic::catch_unwind(AssertUnwindSafe(|| thaw_the_rest(unlinked)))
             {
                 unlinked.postpone(payload);
             }
-        });
+        };
+        // SAFETY: the closure moves nothing. A cell's code cannot, since it has no second `Unlinked`
+        // to put in its place: only a collection makes one, and they do not nest.
+        unsafe { self.unlinked.adopting(batch, thaw_all) };
     }
 }
 

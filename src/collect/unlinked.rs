@@ -64,7 +64,11 @@ impl Unlinked {
     }
 
     /// Runs `work`, and adopts the handles to condemned objects of `batch` that it gives up.
-    pub(super) fn adopting(&mut self, batch: &[Entry], work: impl FnOnce(&mut Self)) {
+    ///
+    /// # Safety
+    ///
+    /// `work` does not move the value out of the reference that it is given.
+    pub(super) unsafe fn adopting(&mut self, batch: &[Entry], work: impl FnOnce(&mut Self)) {
         struct Loan<'a>(&'a mut Unlinked);
         impl Drop for Loan<'_> {
             fn drop(&mut self) {

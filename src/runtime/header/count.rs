@@ -198,7 +198,8 @@ impl Counts {
     /// The value is alive throughout the call.
     #[inline(always)]
     pub(super) unsafe fn retain(&self) -> bool {
-        if bias::try_retain(self) {
+        // SAFETY: the caller keeps the value alive.
+        if unsafe { bias::try_retain(self) } {
             return false;
         }
         bias::when_shared(self, Self::retain_shared);
@@ -232,7 +233,9 @@ impl Counts {
         // Acquires from other handles' releases, in case this one is unique.
         let word = self.0.load(Ordering::Acquire);
         bias::is_last(word)
-            || !bias::try_release(self, word) && bias::when_shared(self, Self::release_shared)
+            // SAFETY: the caller owns a reference, and the fresh word says that it is not the last.
+            || !unsafe { bias::try_release(self, word) }
+                && bias::when_shared(self, Self::release_shared)
     }
 
     #[inline(always)]

@@ -167,8 +167,12 @@ pub(super) fn scans_are_lost() -> bool {
 #[cfg(feature = "collect")]
 impl Mark {
     /// Pins the object. A `SeqCst` fence must follow, before the scan reads the count.
+    ///
+    /// # Safety
+    ///
+    /// The caller owns the object's entry, and has not sealed or condemned it.
     #[inline]
-    pub(crate) fn make_candidate(&self) {
+    pub(crate) unsafe fn make_candidate(&self) {
         if self.report.load(Relaxed) == USED {
             let _ = (self.report).compare_exchange(USED, NO_REPORT, Relaxed, Relaxed);
         }

@@ -58,18 +58,27 @@ use word::{MAX_EXTRA, Tag, extra, may_be_biased};
 pub(super) use word::{is_biased, is_last, is_unique, strong_count};
 
 /// Adds a strong reference if this thread owns the word, and returns whether it did.
+///
+/// # Safety
+///
+/// The value is alive throughout the call.
 #[inline(always)]
-pub(super) fn try_retain(counts: &Counts) -> bool {
+pub(super) unsafe fn try_retain(counts: &Counts) -> bool {
     // Relaxed: only an owner acts on it, and an owner reads its own last store.
     let word = counts.0.load(Relaxed);
-    store_as_owner(counts, word, MAX_EXTRA - 1, word.wrapping_add(1))
+    // SAFETY: the word is fresh, and the new one counts one more reference to a live value.
+    unsafe { store_as_owner(counts, word, MAX_EXTRA - 1, word.wrapping_add(1)) }
 }
 
-/// Gives up a strong reference if this thread owns the word, and returns whether it did. The caller
-/// has just loaded `word`, and found that its reference is not the last.
+/// Gives up a strong reference if this thread owns the word, and returns whether it did.
+///
+/// # Safety
+///
+/// The caller owns a strong reference. It has just loaded `word`, and found that it is not the last.
 #[inline(always)]
-pub(super) fn try_release(counts: &Counts, word: u64) -> bool {
-    store_as_owner(counts, word, MAX_EXTRA, word.wrapping_sub(1))
+pub(super) unsafe fn try_release(counts: &Counts, word: u64) -> bool {
+    // SAFETY: the word is fresh, and the new one counts every reference but the caller's.
+    unsafe { store_as_owner(counts, word, MAX_EXTRA, word.wrapping_sub(1)) }
 }
 
 nounwind! {
@@ -124,11 +133,16 @@ pub(crate) fn is_owned_here(counts: &Counts) -> bool {
     live.is_some() && live == Tag::of(counts.0.load(Relaxed))
 }
 
+/// # Safety
+///
+/// The caller has just loaded `word` from `counts`. `new` counts every reference that is left.
 #[inline(always)]
-fn store_as_owner(counts: &Counts, word: u64, max_extra: u64, new: u64) -> bool {
+unsafe fn store_as_owner(counts: &Counts, word: u64, max_extra: u64, new: u64) -> bool {
     may_be_biased(word)
-        && owner::record()
-            .is_some_and(|record| record.store_if_owner(&counts.0, word, max_extra, new))
+        && owner::record().is_some_and(|record| {
+            // SAFETY: the record is this thread's, the word is fresh, and it may be biased.
+            unsafe { record.store_if_owner(&counts.0, word, max_extra, new) }
+        })
 }
 
 nounwind! {
@@ -140,7 +154,8 @@ nounwind! {
         let shared = |word| extra(word) * STRONG;
         let word = counts.0.load(Relaxed);
         let Some(tag) = Tag::of(word) else { return };
-        if store_as_owner(counts, word, MAX_EXTRA, shared(word)) {
+        // SAFETY: the word is fresh, and the shared one has the same count.
+        if unsafe { store_as_owner(counts, word, MAX_EXTRA, shared(word)) } {
             return;
         }
         // SAFETY: by the invariant of `Counts`, a record gave out the word's tag.

@@ -22,13 +22,19 @@ pub(super) fn strong_count(_: u64) -> Option<usize> {
     None
 }
 
+/// # Safety
+///
+/// It has no preconditions with the feature off.
 #[inline(always)]
-pub(super) fn try_retain(_: &Counts) -> bool {
+pub(super) unsafe fn try_retain(_: &Counts) -> bool {
     false
 }
 
+/// # Safety
+///
+/// It has no preconditions with the feature off.
 #[inline(always)]
-pub(super) fn try_release(_: &Counts, _: u64) -> bool {
+pub(super) unsafe fn try_release(_: &Counts, _: u64) -> bool {
     false
 }
 

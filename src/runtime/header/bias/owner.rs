@@ -40,12 +40,14 @@ impl ThreadState {
     /// Retires the thread's tag, so that its objects need no revocation, and frees its seat.
     pub(crate) fn exit(&self) {
         if let Some(seat) = self.seat.take() {
-            registry::leave(seat);
+            // SAFETY: it was this thread's only copy of its seat.
+            unsafe { registry::leave(seat) };
         }
     }
 
     fn take_tag(&self) -> Option<Tag> {
-        let (seat, tag) = registry::new_tag(self.seat.take())?;
+        // SAFETY: it takes this thread's only copy of its seat.
+        let (seat, tag) = unsafe { registry::new_tag(self.seat.take()) }?;
         self.seat.set(Some(seat));
         self.pause.set(self.next_pause.get());
         self.next_pause.update(|pause| LONGEST_PAUSE.min(pause * 2));

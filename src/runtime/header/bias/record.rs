@@ -67,8 +67,11 @@ impl Record {
     }
 
     /// Makes this generation's tag live, unless the record's address does not fit in a tag.
-    /// The record's thread calls it, having retired the earlier generations.
-    pub(super) fn start(&'static self, generation: u32) -> Option<Tag> {
+    ///
+    /// # Safety
+    ///
+    /// The caller is the record's thread. This generation is new, and the earlier ones are retired.
+    pub(super) unsafe fn start(&'static self, generation: u32) -> Option<Tag> {
         let tag = Tag::new(ptr::from_ref(self).expose_provenance(), generation)?;
         // Relaxed: a revoker learns of the tag from an object, or under the registry's lock.
         self.live.store(tag.bits(), Relaxed);
@@ -85,10 +88,12 @@ impl Record {
     /// The owner's side. It stores `new` if `word` carries the live tag and counts at most
     /// `max_extra` references beyond the first, and returns whether it did.
     ///
-    /// The record's thread calls it, with a `word` that it has just loaded from `counts` and that
-    /// [`may_be_biased`](super::may_be_biased). If the tag is live, no other thread has changed it.
+    /// # Safety
+    ///
+    /// The caller is the record's thread. It has just loaded `word` from `counts`, and the word
+    /// [`may_be_biased`](super::may_be_biased). `new` counts every reference that is left.
     #[inline(always)]
-    pub(super) fn store_if_owner(
+    pub(super) unsafe fn store_if_owner(
         &self,
         counts: &AtomicU64,
         word: u64,
@@ -127,9 +132,12 @@ impl Record {
         self.retire(tag.generation() + 1);
     }
 
-    /// Revokes that many generations of each record, with one fence. No thread may start a tag
-    /// meanwhile.
-    pub(super) fn revoke_all(records: impl Iterator<Item = (&'static Self, u32)> + Clone) {
+    /// Revokes that many generations of each record, with one fence.
+    ///
+    /// # Safety
+    ///
+    /// No record has given out fewer generations, and no thread starts a tag meanwhile.
+    pub(super) unsafe fn revoke_all(records: impl Iterator<Item = (&'static Self, u32)> + Clone) {
         for (record, _) in records.clone() {
             record.clear_tag();
         }
@@ -140,9 +148,12 @@ impl Record {
         }
     }
 
-    /// Retires that many generations, which are all that the record has given out. The caller is
-    /// the record's thread, or that thread no longer exists.
-    pub(super) fn give_up(&self, generations: u32) {
+    /// Retires that many generations, which are all that the record has given out.
+    ///
+    /// # Safety
+    ///
+    /// The caller is the record's thread, or that thread no longer exists.
+    pub(super) unsafe fn give_up(&self, generations: u32) {
         self.clear_tag();
         // `fork` may have left the thread behind in the middle of `store_if_owner`. The word that
         // it was about to store would have counted only a handle on its own stack.

@@ -61,8 +61,12 @@ impl Registry {
         stopped: None,
     };
 
-    fn vacate(&mut self, seat: Seat) {
-        seat.record.give_up(self.seats[seat.index].1);
+    /// # Safety
+    ///
+    /// The seat is this thread's, which does not use it again.
+    unsafe fn vacate(&mut self, seat: Seat) {
+        // SAFETY: the seat's thread is its record's.
+        unsafe { seat.record.give_up(self.seats[seat.index].1) };
         self.vacant.push(seat.index);
     }
 
@@ -79,7 +83,8 @@ impl Registry {
         if *generations == GENERATIONS {
             (*record, *generations) = (Record::new(Some(record))?, 0);
         }
-        let tag = record.start(*generations)?;
+        // SAFETY: the seat was vacant or is new, so its tags are retired, and it is now this thread's.
+        let tag = unsafe { record.start(*generations) }?;
         *generations += 1;
         Some((Seat { index, record }, tag))
     }
@@ -112,10 +117,15 @@ pub(super) fn enable() -> Result<(), EnableError> {
 }
 
 /// Gives this thread a new tag, unless biasing is off. Either way it leaves its `old` seat.
-pub(super) fn new_tag(old: Option<Seat>) -> Option<(Seat, Tag)> {
+///
+/// # Safety
+///
+/// `old` is this thread's, which does not use it again.
+pub(super) unsafe fn new_tag(old: Option<Seat>) -> Option<(Seat, Tag)> {
     let mut registry = REGISTRY.lock();
     if let Some(old) = old {
-        registry.vacate(old);
+        // SAFETY: the caller gives up its own seat.
+        unsafe { registry.vacate(old) };
     }
     if !is_enabled() {
         return None;
@@ -128,8 +138,13 @@ pub(super) fn new_tag(old: Option<Seat>) -> Option<(Seat, Tag)> {
 }
 
 /// Retires this thread's tag, and frees its seat.
-pub(super) fn leave(seat: Seat) {
-    REGISTRY.lock().vacate(seat);
+///
+/// # Safety
+///
+/// The seat is this thread's, which does not use it again.
+pub(super) unsafe fn leave(seat: Seat) {
+    // SAFETY: the caller gives up its own seat.
+    unsafe { REGISTRY.lock().vacate(seat) };
 }
 
 /// Retires every tag, for good. From then on no retain or release waits or calls the system.
@@ -139,7 +154,8 @@ pub(crate) fn end() {
     let mut registry = REGISTRY.lock();
     registry.stop(Stop::Reclaimer);
     if registry.vacant.len() < registry.seats.len() {
-        Record::revoke_all(registry.seats.iter().copied());
+        // SAFETY: the numbers are the registry's own, and starting a tag takes its lock.
+        unsafe { Record::revoke_all(registry.seats.iter().copied()) };
     }
 }
 
@@ -158,7 +174,8 @@ pub(crate) unsafe fn at_fork(moment: Fork) {
     let own = owner::record().map_or(ptr::null(), ptr::from_ref);
     for &(record, generations) in &REGISTRY.lock().seats {
         if !ptr::eq(record, own) {
-            record.give_up(generations);
+            // SAFETY: the child has no thread but this one, which does not use that record.
+            unsafe { record.give_up(generations) };
         }
     }
 }
