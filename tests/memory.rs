@@ -29,12 +29,13 @@ const MANY: usize = 10_000_000;
 const KIB: f64 = 1024.0;
 const MIB: f64 = KIB * KIB;
 
-/// The resident size at one moment.
+/// The resident size at one moment. It leaves out files, since the kernel may map this program's
+/// code megabytes at a time.
 struct Baseline(f64);
 
 impl Baseline {
     fn now() -> Self {
-        Self(memory_stats::memory_stats().unwrap().physical_mem as f64)
+        Self(total("Anonymous:"))
     }
 
     fn growth(&self) -> f64 {
@@ -49,9 +50,14 @@ impl Baseline {
 
 /// The resident bytes that the kernel may take back whenever it wants them.
 fn lazy_free() -> f64 {
+    total("LazyFree:")
+}
+
+/// One of the kernel's totals for this process, in bytes.
+fn total(name: &str) -> f64 {
     let totals = std::fs::read_to_string("/proc/self/smaps_rollup").unwrap();
     let mut words = totals.split_whitespace();
-    words.find(|&word| word == "LazyFree:").unwrap();
+    words.find(|&word| word == name).unwrap();
     words.next().unwrap().parse::<f64>().unwrap() * KIB
 }
 
