@@ -19,7 +19,7 @@ use std::thread;
 use autorelease::{AutoreleasePool, DetachedPool, Object, Retained, SharedPool};
 use parking_lot::Mutex;
 
-use crate::common::{alone, on_thread};
+use crate::common::{alone, on_thread, resident};
 
 type Payload = [u64; 3];
 /// It fills memory with few calls, which keeps a debug build quick.
@@ -29,13 +29,12 @@ const MANY: usize = 10_000_000;
 const KIB: f64 = 1024.0;
 const MIB: f64 = KIB * KIB;
 
-/// The resident size at one moment. It leaves out files, since the kernel may map this program's
-/// code megabytes at a time.
+/// The resident size at one moment.
 struct Baseline(f64);
 
 impl Baseline {
     fn now() -> Self {
-        Self(total("Anonymous:"))
+        Self(resident::bytes() as f64)
     }
 
     fn growth(&self) -> f64 {
@@ -50,15 +49,7 @@ impl Baseline {
 
 /// The resident bytes that the kernel may take back whenever it wants them.
 fn lazy_free() -> f64 {
-    total("LazyFree:")
-}
-
-/// One of the kernel's totals for this process, in bytes.
-fn total(name: &str) -> f64 {
-    let totals = std::fs::read_to_string("/proc/self/smaps_rollup").unwrap();
-    let mut words = totals.split_whitespace();
-    words.find(|&word| word == name).unwrap();
-    words.next().unwrap().parse::<f64>().unwrap() * KIB
+    resident::lazily_freed() as f64
 }
 
 /// Declares a test for each case, which runs in a process of its own.

@@ -1,6 +1,5 @@
 //! Under loom a record has one hazard slot in front and one in its table, and a block of shared
 //! slots has one. So a second read adds a table or a block, and a third finds the record full.
-#![forbid(unsafe_code)]
 
 use std::mem::ManuallyDrop;
 use std::panic::Location;

@@ -11,6 +11,8 @@ pub mod fork;
 pub mod logger;
 #[cfg(all(target_os = "linux", target_env = "gnu", not(autorelease_check)))]
 pub mod plugin;
+#[cfg(target_os = "linux")]
+pub mod resident;
 
 use std::any::Any;
 use std::panic::{self, AssertUnwindSafe};

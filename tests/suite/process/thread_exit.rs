@@ -205,14 +205,13 @@ fn a_thread_may_first_use_the_crate_in_a_thread_local_destructor() {
 }
 
 #[test]
-#[cfg(unix)]
+#[cfg(target_os = "linux")]
 fn a_thread_that_first_uses_the_crate_in_a_c_destructor_drains_and_leaves_nothing() {
     use autorelease::Slot;
 
     use crate::common::exit::at_exit_from_c;
-    use crate::common::{INSTRUMENTED, allocator::live_bytes, alone, scaled};
+    use crate::common::{INSTRUMENTED, allocator::live_bytes, alone, resident, scaled};
 
-    let resident = || memory_stats::memory_stats().unwrap().physical_mem;
     let one_thread = || {
         let object = Retained::new(String::from("sent"));
         let sent = object.retain();
@@ -226,13 +225,13 @@ fn a_thread_that_first_uses_the_crate_in_a_c_destructor_drains_and_leaves_nothin
     };
     alone(|| {
         (0..20).for_each(|_| one_thread());
-        let before = (live_bytes(), resident());
+        let before = (live_bytes(), resident::bytes());
         (0..scaled(1_000, 20)).for_each(|_| one_thread());
         assert!(
             live_bytes() <= before.0 + 1_000,
             "{before:?}, {}",
             live_bytes()
         );
-        assert!(INSTRUMENTED || resident() < before.1 + (1 << 20));
+        assert!(INSTRUMENTED || resident::bytes() < before.1 + (1 << 20));
     });
 }
