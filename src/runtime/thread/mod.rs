@@ -21,6 +21,8 @@ mod os;
 
 use std::cell::Cell;
 use std::ptr::NonNull;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Acquire, Release};
 
 use super::nounwind;
 use super::sync::local;
@@ -112,6 +114,10 @@ static EMPTY: NeverWritten = NeverWritten(Local::new());
 
 const NO_STATE: NonNull<Local> = NonNull::from_ref(&EMPTY.0);
 
+/// A thread whose state gets the address of one that has ended inherits that thread's parts of shared
+/// pools. The allocator orders the two, but ThreadSanitizer does not see that, so this does too.
+static HANDOVER: AtomicBool = AtomicBool::new(false);
+
 local! {
     /// This thread's state, or `NO_STATE` if it has none or std has reset the thread-local.
     static CACHED: Cell<NonNull<Local>> = Cell::new(NO_STATE);
@@ -176,6 +182,8 @@ nounwind! {
             before => {
                 // `Box::new` would build it on the stack, and leave a page more of that resident.
                 let mut local = Box::<Local>::new_uninit();
+                // Acquires from the swap in `detach`.
+                HANDOVER.load(Acquire);
                 // SAFETY: `EMPTY` is a constant that owns nothing and is never written, so a copy of
                 // its bytes is a new state.
                 let local = unsafe {
@@ -208,6 +216,8 @@ unsafe fn detach(last_work: fn(&Local)) {
         CACHED.with(|cached| cached.set(NO_STATE));
         HAS_ENDED.with(|has_ended| has_ended.set(true));
         os::end();
+        // Releases this thread's work to the load in `attach`.
+        HANDOVER.swap(true, Release);
         // SAFETY: neither pointer leads to the box now, and no call has it on loan.
         drop(unsafe { Box::from_raw(local.as_ptr()) });
     } else {
