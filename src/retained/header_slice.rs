@@ -9,6 +9,7 @@ use std::ptr::{self, NonNull};
 
 use super::fill::{claimed_len, fill};
 use super::{CopyOnWrite, Retained};
+use crate::runtime::bytes::copy_bytes;
 use crate::runtime::header::{self, Counts, HeaderPtr};
 use crate::runtime::hooks::Origin;
 
@@ -102,13 +103,29 @@ impl<H, T> HeaderSlice<H, T> {
     #[inline(never)]
     #[cfg_attr(feature = "diagnostics", track_caller)]
     fn from_vec(header: H, mut items: Vec<T>) -> Retained<Self> {
-        let mut room = Self::allocate(Origin::here::<Self>(), items.len());
-        // SAFETY: the object is new and so unique, with a place for each item. The vector
-        // forgets the items that move there.
+        // SAFETY: the vector forgets the items once they have moved.
         unsafe {
-            let places = room.value.as_mut().items.as_mut_ptr();
-            ptr::copy_nonoverlapping(items.as_ptr(), places.cast(), items.len());
+            let object = Self::from_bytes_of(header, &items);
             items.set_len(0);
+            object
+        }
+    }
+
+    /// # Safety
+    ///
+    /// Unless `T` is `Copy`, the caller gives the items up when this returns.
+    #[inline(always)]
+    #[cfg_attr(feature = "diagnostics", track_caller)]
+    pub(super) unsafe fn from_bytes_of(header: H, items: &[T]) -> Retained<Self> {
+        let mut room = Self::allocate(Origin::here::<Self>(), items.len());
+        // SAFETY: the object is new and so unique, with a place for each item.
+        unsafe {
+            let places = NonNull::from(&mut room.value.as_mut().items);
+            copy_bytes(
+                NonNull::from(items).cast(),
+                places.cast(),
+                size_of_val(items),
+            );
             Self::finish(room, header)
         }
     }

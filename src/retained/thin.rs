@@ -62,6 +62,27 @@ impl<H, T> ThinRetained<H, T> {
         HeaderSlice::collect(header, items.into_iter()).into()
     }
 
+    /// Makes an object with a copy of `items`. For a token's text, it is faster than
+    /// [`ThinRetained::new`].
+    ///
+    /// ```
+    /// let token = autorelease::ThinRetained::from_slice("keyword", b"fn");
+    /// assert_eq!(token.items(), b"fn");
+    /// ```
+    ///
+    /// # Panics
+    ///
+    /// If the object would be larger than `isize::MAX` bytes.
+    #[inline]
+    #[cfg_attr(feature = "diagnostics", track_caller)]
+    pub fn from_slice(header: H, items: &[T]) -> Self
+    where
+        T: Copy,
+    {
+        // SAFETY: `T` is `Copy`.
+        unsafe { HeaderSlice::from_bytes_of(header, items) }.into()
+    }
+
     /// The header.
     #[inline(always)]
     pub fn header(&self) -> &H {

@@ -37,6 +37,23 @@ impl<I: Iterator> Iterator for Claiming<I> {
 }
 
 #[test]
+fn from_slice_copies_items_of_any_size_and_number() {
+    fn check<T: Copy + Debug + PartialEq>(item: impl Fn(usize) -> T) {
+        for len in (0..70).chain([1_000, 9_000]) {
+            let (drops, items) = (Drops::new(), Vec::from_iter((0..len).map(&item)));
+            let thin = ThinRetained::from_slice(drops.probe(0), &items);
+            assert_eq!((thin.items(), thin.retain_count()), (&items[..], 1));
+            drop(thin);
+            assert_eq!(drops.ids(), [0]);
+        }
+    }
+    check(|_| ());
+    check(|index| index as u8);
+    check(|index| (index as u8, index as u128));
+    check(|index| &["a", "borrowed", "word"][index % 3]);
+}
+
+#[test]
 fn the_last_release_drops_the_header_and_then_the_items() {
     let drops = Drops::new();
     let first = probes(&drops);

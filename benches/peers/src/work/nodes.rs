@@ -27,7 +27,7 @@ impl Nodes for Ours {
 
     #[inline]
     fn bytes(header: u32, bytes: &[u8]) -> Self::Node<u8> {
-        ThinRetained::new(header, bytes.iter().copied())
+        ThinRetained::from_slice(header, bytes)
     }
 
     #[inline]
