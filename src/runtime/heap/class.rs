@@ -2,10 +2,12 @@
 
 use std::alloc::Layout;
 
+use crate::runtime::sync::MODEL;
+
 const STEP: usize = 8;
 const LAST_EVEN_STEP: usize = 128;
 /// A page must have room for several blocks of this size, and `budget.rs` for one of each large class.
-const LARGEST: usize = 8192;
+const LARGEST: usize = if MODEL { 256 } else { 8192 };
 /// Classes that hold a multiple of 16 bytes are 16-aligned in their pages.
 const MAX_ALIGN: usize = 16;
 
