@@ -152,7 +152,8 @@ impl Record {
     ///
     /// # Safety
     ///
-    /// The caller is the record's thread, or that thread no longer exists.
+    /// The caller is the record's thread, or that thread no longer exists. The record has not
+    /// given out fewer generations.
     pub(super) unsafe fn give_up(&self, generations: u32) {
         self.clear_tag();
         // `fork` may have left the thread behind in the middle of `store_if_owner`. The word that

@@ -174,7 +174,7 @@ pub(crate) unsafe fn at_fork(moment: Fork) {
     let own = owner::record().map_or(ptr::null(), ptr::from_ref);
     for &(record, generations) in &REGISTRY.lock().seats {
         if !ptr::eq(record, own) {
-            // SAFETY: the child has no thread but this one, which does not use that record.
+            // SAFETY: the record's thread is gone, unless it is this one and is ending.
             unsafe { record.give_up(generations) };
         }
     }
