@@ -10,9 +10,10 @@ use std::cell::Cell;
 use std::collections::BinaryHeap;
 use std::panic::Location;
 use std::ptr;
-use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
+
+use once_cell::race::OnceBox;
 
 use super::alloc::Pool;
 use super::frame::Frame;
@@ -68,12 +69,13 @@ struct Part {
     len: AtomicUsize,
     /// The turn of the frame's newest entries.
     turn: Cell<u64>,
-    children: OnceLock<Box<[OnceLock<Box<Part>>; 1 << BRANCH_BITS]>>,
+    /// A `OnceBox` never waits, so `fork` cannot catch one half set.
+    children: OnceBox<[OnceBox<Part>; 1 << BRANCH_BITS]>,
 }
 
 // SAFETY: by the second invariant the entries may go anywhere, and nothing else points at the frame.
 unsafe impl Send for Part {}
-// SAFETY: by the first invariant, threads share only the atomics and the `OnceLock`s.
+// SAFETY: by the first invariant, threads share only the atomics and the `OnceBox`es.
 unsafe impl Sync for Part {}
 
 impl Part {
@@ -85,7 +87,7 @@ impl Part {
             owner: AtomicUsize::new(owner),
             len: AtomicUsize::new(0),
             turn: Cell::new(turn),
-            children: OnceLock::new(),
+            children: OnceBox::new(),
         }
     }
 
@@ -98,7 +100,7 @@ impl Part {
             .into_iter()
             .flat_map(|children| children.iter());
         children
-            .filter_map(OnceLock::get)
+            .filter_map(OnceBox::get)
             .for_each(|child| child.for_each(visit));
     }
 
@@ -133,7 +135,7 @@ impl SharedPool {
     #[inline(always)]
     fn part(&self) -> &Part {
         let thread = thread::with(|local| ptr::from_ref(local).addr());
-        // Relaxed: only this thread can have stored what would match.
+        // Relaxed: only this thread, or an ended one whose part it inherits, can have stored a match.
         if self.root.owner.load(Relaxed) == thread {
             return &self.root;
         }
@@ -221,7 +223,7 @@ impl SharedPool {
                 .filter_map(|part| part.frame.drain_for_good());
             panics.for_each(report);
         }
-        self.root.children.take();
+        self.root.children = OnceBox::new();
         self.root.turn.set(0);
         (*self.root.owner.get_mut(), *self.turn.get_mut()) = (NOBODY, 0);
         first

@@ -17,7 +17,11 @@ const FOOTER: usize = if cfg!(autorelease_asan) {
 };
 
 static LIVE_BYTES: AtomicUsize = AtomicUsize::new(0);
-thread_local!(static CALLS: Cell<usize> = const { Cell::new(0) });
+thread_local! {
+    static CALLS: Cell<usize> = const { Cell::new(0) };
+    /// Runs at the start of this thread's next allocation. It must not panic.
+    pub static BEFORE_NEXT: Cell<Option<fn()>> = const { Cell::new(None) };
+}
 
 fn with_footer(layout: Layout) -> Option<Layout> {
     Layout::from_size_align(layout.size() + FOOTER, layout.align()).ok()
@@ -32,6 +36,7 @@ fn counted(layout: Layout) -> usize {
 // SAFETY: each block is the system's, with the same alignment and room at its end for the footer.
 unsafe impl GlobalAlloc for Checking {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        BEFORE_NEXT.take().inspect(|hook| hook());
         CALLS.set(CALLS.get() + 1);
         // SAFETY: `layout` has a non-zero size, so the larger one has too.
         let block = with_footer(layout).map_or(ptr::null_mut(), |all| unsafe { System.alloc(all) });

@@ -4,11 +4,13 @@
 mod diagnostics;
 
 use std::hint::black_box;
+use std::sync::Barrier;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 
-use autorelease::{AutoreleasePool, Retained, Slot, with_pool};
+use autorelease::{AutoreleasePool, Retained, SharedPool, Slot, with_pool};
 
+use crate::common::allocator::BEFORE_NEXT;
 use crate::common::fork::{fork, join};
 use crate::common::{Drops, alone, on_drop, on_thread, temporary};
 
@@ -60,6 +62,27 @@ fn amid_busy_threads(body: impl FnOnce(&dyn Fn())) {
         }
         scope.spawn(|| repeat(&|| on_thread(|| slot.set(slot.load()))));
         body(&every_job);
+    });
+}
+
+#[test]
+fn a_child_may_use_a_shared_pool_that_another_thread_was_joining() {
+    static MEET: Barrier = Barrier::new(2);
+    alone(|| {
+        let pool = SharedPool::new();
+        pool.alloc(1);
+        thread::scope(|scope| {
+            scope.spawn(|| {
+                // With the thread's state made, its next allocation is for its part of the pool.
+                drop(AutoreleasePool::new());
+                BEFORE_NEXT.set(Some(|| _ = (MEET.wait(), MEET.wait())));
+                pool.alloc(2);
+            });
+            MEET.wait();
+            let _resume = on_drop(|| _ = MEET.wait());
+            on_thread(|| join(fork(), || assert_eq!((*pool.alloc(3), pool.len()), (3, 2))));
+        });
+        assert_eq!(pool.len(), 2);
     });
 }
 
