@@ -13,6 +13,7 @@ use super::growing::Growing;
 use super::pooled::Pooled;
 use crate::object::Object;
 use crate::retained::Retained;
+use crate::retained::fill::claimed_len;
 use crate::runtime::bytes::{copy_bytes, with_metadata_of};
 use crate::runtime::header::no_drop_class;
 use crate::runtime::hooks::Origin;
@@ -139,13 +140,10 @@ pub(super) unsafe fn alloc_iter<T>(
     pool: &impl Pool,
     mut items: impl Iterator<Item = T>,
 ) -> Pooled<'_, [T]> {
-    let (len, at_most) = items.size_hint();
-    let claimed = Layout::array::<T>(len)
-        .ok()
-        .filter(|_| at_most == Some(len));
+    let claimed = claimed_len(&items).and_then(|len| Some((len, Layout::array::<T>(len).ok()?)));
     let mut growing = Growing::new(pool);
-    match claimed.map(|layout| (no_drop_class(layout), layout.size())) {
-        Some((Some(class), _)) => {
+    match claimed.map(|(len, layout)| (len, no_drop_class(layout), layout.size())) {
+        Some((len, Some(class), _)) => {
             let frame = pool.frame();
             // SAFETY: `no_drop_class` gave the class.
             let first = unsafe { frame.alloc_no_drop(class) }.cast::<T>();
@@ -173,7 +171,7 @@ pub(super) unsafe fn alloc_iter<T>(
                 items.for_each(|item| growing.push(item));
             }
         }
-        Some((None, ..=LARGEST_TRUSTED_HINT)) => {
+        Some((_, None, ..=LARGEST_TRUSTED_HINT)) => {
             // SAFETY: the release of an object with no drop glue never uses the value.
             return unsafe { add(pool, Retained::from_iter(items)) };
         }

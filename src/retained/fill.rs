@@ -4,7 +4,7 @@ use std::mem::{self, MaybeUninit};
 
 /// The length that `elements` says it has, if it gives an exact one. It may be wrong.
 #[inline(always)]
-pub(super) fn claimed_len(elements: &impl Iterator) -> Option<usize> {
+pub(crate) fn claimed_len(elements: &impl Iterator) -> Option<usize> {
     let (at_least, at_most) = elements.size_hint();
     at_most.filter(|&at_most| at_most == at_least)
 }

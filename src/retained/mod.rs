@@ -24,7 +24,7 @@
 //! | [`convert`], [`traits`] | std's traits, as `Arc` has them |
 
 mod convert;
-mod fill;
+pub(crate) mod fill;
 pub(crate) mod format;
 mod header_slice;
 mod pointers;
