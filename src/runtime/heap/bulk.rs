@@ -21,13 +21,9 @@ impl Bulk {
     pub(crate) fn begin() -> Self {
         thread::with(|local| {
             let trim = &local.heap.trim;
-            trim.update(|trim| {
-                if trim == Trim::Due {
-                    trim
-                } else {
-                    Trim::Deferred
-                }
-            });
+            if trim.get() == Trim::AtOnce {
+                trim.set(Trim::Deferred);
+            }
         });
         Self(())
     }
